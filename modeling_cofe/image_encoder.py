@@ -65,9 +65,11 @@ def summary_token(tokens: Tensor, grid: int) -> Tensor:
     return tokens[:, 0] if tokens.shape[1] > grid**2 else tokens.mean(dim=1)
 
 
-def visual_tokens(tokens: Tensor, grid: int, visual_grid: int | None) -> Tensor:
+def visual_tokens(tokens: Tensor, grid: int, visual_grid: int | None, kept_patches: Tensor | None = None) -> Tensor:
     """[batch, 1 + visual_grid ** 2, width]: the summary token, then the patches averaged down to `visual_grid`."""
     patches = tokens[:, -(grid**2) :]
+    if kept_patches is not None:
+        patches = patches * kept_patches[..., None]
     if visual_grid not in (None, grid):
         feature_map = patches.transpose(1, 2).unflatten(2, (grid, grid))
         patches = functional.adaptive_avg_pool2d(feature_map, visual_grid).flatten(2).transpose(1, 2)

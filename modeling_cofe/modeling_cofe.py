@@ -92,6 +92,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         text_input_ids: Tensor | None = None,
         text_attention_mask: Tensor | None = None,
         counterfactual_rows: Tensor | None = None,
+        kept_patches: Tensor | None = None,
         logits_to_keep: int = 0,
         **kwargs: Any,
     ) -> CoFEOutput:
@@ -105,6 +106,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             text_input_ids, text_attention_mask: The reports as the text encoder's tokens, for L_IRC and L_CF.
             counterfactual_rows: [pairs], the studies that have a counterfactual image. Those images follow the
                 batch's own in `pixel_values`, so that one pass encodes both.
+            kept_patches: [batch, patches], false where P-CSS hides a patch from the decoder.
             logits_to_keep: Compute logits for this many last positions only; 0 is all.
         """
         if labels is None and finding_labels is not None:
@@ -123,7 +125,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
                 findings = (
                     self.discriminator.margins(self._once_per_image(self.discriminator, states[:batch]))[:, :-1] > 0
                 )
-            visual = visual_tokens(tokens[:batch], self.config.patch_grid, self.config.visual_grid)
+            visual = visual_tokens(tokens[:batch], self.config.patch_grid, self.config.visual_grid, kept_patches)
             embeddings = self._fill_prompt(input_ids, embeddings, visual, findings)
 
         kwargs["return_dict"] = True

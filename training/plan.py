@@ -34,7 +34,7 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
     counterfactuals = fingerprint(discriminator, given or recipe.part(groups.MiningSettings))
     joint_training = fingerprint(
         counterfactuals if recipe.uses_counterfactuals else discriminator,
-        recipe.part(groups.ModelSettings, groups.TrainingSettings),
+        recipe.part(groups.ModelSettings, groups.TrainingSettings, groups.BatchingSettings, groups.AdaptationSettings),
         _stamps(recipe.decoder, recipe.text_encoder),
     )
     model = fingerprint(joint_training, recipe.part(groups.GenerationSettings))

@@ -2,18 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cofe.processing.prompts import PAPER_INSTRUCTION
+from cofe.training.settings import Architecture, Settings, Share
+from cofe.training.settings.adaptation import AdaptationSettings
+from cofe.training.settings.execution import BatchingSettings, ExecutionSettings
+from cofe.training.settings.fine_tuning import FineTuningSettings, HostSettings
 
 FORMAT_VERSION = 1
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Architecture = dict[str, Any]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class DataSettings(Settings):
@@ -109,13 +106,17 @@ class GenerationSettings(Settings):
 class RunSettings(Settings):
     evaluation_split: Literal["test", "validation"] = Field("test", description="use validation while you tune")
     meteor: bool = Field(True, description="score METEOR too, where its extra and Java are installed")
-    loader_workers: NonNegativeInt = Field(0, description="processes that read images")
 
 
 class Recipe(
+    ExecutionSettings,
     RunSettings,
     GenerationSettings,
+    FineTuningSettings,
+    BatchingSettings,
     TrainingSettings,
+    AdaptationSettings,
+    HostSettings,
     ModelSettings,
     MiningSettings,
     DiscriminatorSettings,

@@ -1,8 +1,7 @@
 """The stages of a run. Each asks for the stages that it needs, so one that nothing needs is never run."""
 
-import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,7 @@ from transformers import set_seed
 from cofe.evaluation.inference import load_model as load_trained
 from cofe.evaluation.model_evaluation import predict_and_score, write_results
 from cofe.processing.errors import InputError
-from cofe.processing.outputs import staged, write_text
 from cofe.processing.processing_cofe import CoFEProcessor
-from cofe.processing.reports.labelers import load_labeler
 from cofe.training.assembly import build_model, build_processor, generation_config
 from cofe.training.classifier import Classifier, build_classifier
 from cofe.training.collator import TrainingStudies, ValidationImages
@@ -27,45 +24,32 @@ from cofe.training.counterfactuals.rows import Counterfactual, describe, summari
 from cofe.training.counterfactuals.shams import draw_sham_swaps
 from cofe.training.counterfactuals.splits import MinedSplits, read_for_training, read_splits, write_splits
 from cofe.training.decoder_pretraining import pretrain_decoder
-from cofe.training.images import CachedStates, ImageFiles, Images, Swap, SwappedImages, cache_states
+from cofe.training.images import CachedStates, Images, Swap, SwappedImages, cache_states
 from cofe.training.joint_training import build_collator, train_jointly
 from cofe.training.label_pretraining import LabelledImages, pretrain_on_labels
-from cofe.training.plan import LOG, plan_stages
-from cofe.training.pretrained import load_image_processor
-from cofe.training.recipe import MiningSettings, Recipe
-from cofe.training.recipe_files import recipe_yaml
-from cofe.training.run_data import load_run_data
-from cofe.training.run_folder import RunFolder, Stage, on_main_process
+from cofe.training.recipe import MiningSettings
+from cofe.training.run_context import Run
+from cofe.training.run_folder import on_main_process
 from cofe.training.run_page import write_run_page
 from cofe.training.stage_trainer import latest_checkpoint
-from cofe.training.studies import Studies
 
 logger = logging.getLogger(__name__)
 
 
-class Stages:
-    def __init__(self, recipe: Recipe, folder: RunFolder) -> None:
-        self.recipe = recipe
-        self.folder = folder
-        self.labeler = load_labeler(recipe.labeler)
-        self.corpus = load_run_data(recipe, folder)
-        self.studies = {name: Studies.from_split(split) for name, split in self.corpus.splits.items()}
-        self.plan = plan_stages(recipe, self.studies)
-
+class Stages(Run):
     def complete(self) -> dict[str, Any]:
         if not (self.folder.is_finished(self.plan.model) or self.folder.is_finished(self.plan.joint_training)):
             self._check_parts()
         if not (self.folder / "model").exists():
-            self._write_recipe()
+            self.write_recipe()
         self.folder.ensure(self.plan.model, self._publish)
-        self._write_recipe()
+        self.write_recipe()
         if self.recipe.uses_counterfactuals:
             self.folder.ensure(self.plan.counterfactuals, self._mine)
         else:
             self.folder.discard(self.plan.counterfactuals)
         self.folder.ensure(self.plan.evaluation, self._evaluate)
-        logger.info("Finished. The results are in %s", self.folder / "report.html")
-        return on_main_process(lambda: json.loads((self.folder / "metrics.json").read_bytes()))
+        return self.results()
 
     def _check_parts(self) -> None:
         """Assemble the model once, untrained, so that a wrong name or shape costs seconds and no earlier work."""
@@ -82,17 +66,9 @@ class Stages:
     def _processor(self) -> CoFEProcessor:
         return build_processor(self.recipe, self.studies["train"].reports, self._new_classifier().grid)
 
-    def _write_recipe(self) -> None:
-        on_main_process(lambda: write_text(self.folder / "recipe.yaml", recipe_yaml(self.recipe), replace=True))
-
-    @cached_property
-    def _files(self) -> dict[str, ImageFiles]:
-        image_processor = load_image_processor(self.recipe)
-        return {name: ImageFiles(studies.image_paths, image_processor) for name, studies in self.studies.items()}
-
-    def _images(self, split: str) -> Images:
+    def images(self, split: str) -> Images:
         if not self.recipe.uses_cache:
-            return self._files[split]
+            return self.files[split]
         self.folder.ensure(self.plan.cache, self._cache)
         return CachedStates(self.folder / f"cache/{split}.npy")
 
@@ -100,7 +76,7 @@ class Stages:
         stem = self._new_classifier().image_stem
         self.folder.replacing(self.plan.cache)
         for split in ("train", "validation"):
-            cache_states(stem, self._files[split], self.folder / f"cache/{split}.npy", self.recipe)
+            cache_states(stem, self.files[split], self.folder / f"cache/{split}.npy", self.recipe)
 
     def _new_classifier(self) -> Classifier:
         # Seeding each stage afresh makes its result the same whether the earlier ones were run or reused.
@@ -115,7 +91,7 @@ class Stages:
 
     def _pretrain(self) -> None:
         train, validation = (
-            LabelledImages(self._images(split), self.studies[split].labels) for split in ("train", "validation")
+            LabelledImages(self.images(split), self.studies[split].labels) for split in ("train", "validation")
         )
         classifier = self._new_classifier()
         swaps, labels = draw_sham_swaps(
@@ -125,23 +101,23 @@ class Stages:
         checkpoints = self.folder / "checkpoints/discriminator"
         logger.info("Pre-training the discriminator")
         log = pretrain_on_labels(classifier, train, shams, validation, self.recipe, checkpoints)
-        self._save(self.plan.discriminator, lambda draft: save_model(classifier, str(draft / "model.safetensors")), log)
+        self.save(self.plan.discriminator, lambda draft: save_model(classifier, str(draft / "model.safetensors")), log)
 
     def _mine(self) -> None:
         recipe, train = self.recipe, self.studies["train"]
         if recipe.counterfactuals is None:
             classifier = self._trained_classifier()
             miner = Miner(
-                classifier.image_stem, classifier.discriminator, classifier.grid, train, self._files["train"], recipe
+                classifier.image_stem, classifier.discriminator, classifier.grid, train, self.files["train"], recipe
             )
-            rows = mine_split(miner, train, self._files["train"], recipe.seed, self.folder / "checkpoints/mining/train")
+            rows = mine_split(miner, train, self.files["train"], recipe.seed, self.folder / "checkpoints/mining/train")
             settings = recipe.part(MiningSettings) | {"seed": recipe.seed}
             mined = MinedSplits(
                 {"train": rows}, classifier.grid, recipe.image_size, self.corpus.name, self.corpus.terms, settings
             )
         else:
             mined = read_for_training(Path(recipe.counterfactuals), train, self._new_classifier().grid)
-        self._save(self.plan.counterfactuals, lambda draft: write_splits(draft, mined))
+        self.save(self.plan.counterfactuals, lambda draft: write_splits(draft, mined))
         logger.info("Training split: %s", describe(summarize(mined.rows["train"])))
 
     def _flips(self) -> list[Counterfactual]:
@@ -161,7 +137,7 @@ class Stages:
         return self._swapped_images(swaps, classifier, "cache/flipped.npy")
 
     def _swapped_images(self, swaps: Sequence[Swap], classifier: Classifier, cache: str) -> Images:
-        images = SwappedImages(self._files["train"], swaps, classifier.grid)
+        images = SwappedImages(self.files["train"], swaps, classifier.grid)
         if not self.recipe.uses_cache or not swaps:
             return images
         cache_states(classifier.image_stem, images, self.folder / cache, self.recipe)
@@ -170,7 +146,7 @@ class Stages:
     def _train_jointly(self) -> None:
         recipe, studies = self.recipe, self.studies["train"]
         classifier, processor = self._trained_classifier(), self._processor
-        donors = average_donors(classifier, studies, self._images("train"), self._files["train"])
+        donors = average_donors(classifier, studies, self.images("train"), self.files["train"])
         set_seed(recipe.seed)
         model = build_model(recipe, classifier, processor, donors)
         flips = self._flips()
@@ -183,13 +159,13 @@ class Stages:
         log = train_jointly(
             model,
             processor,
-            TrainingStudies(studies, self._images("train"), flips, flipped_images, recipe.name_counterfactual_label),
-            ValidationImages(self._images("validation")),
+            TrainingStudies(studies, self.images("train"), flips, flipped_images, recipe.name_counterfactual_label),
+            ValidationImages(self.images("validation")),
             self.studies["validation"].reports,
             recipe,
             checkpoints,
         )
-        self._save(self.plan.joint_training, partial(_save_pretrained, model, processor), log)
+        self.save(self.plan.joint_training, partial(_save_pretrained, model, processor), log)
 
     def _publish(self) -> None:
         self.folder.ensure(self.plan.joint_training, self._train_jointly)
@@ -201,7 +177,7 @@ class Stages:
             model.generation_config = generation_config(self.recipe, processor.tokenizer)
             _save_pretrained(model, processor, draft)
 
-        self._save(self.plan.model, write)
+        self.save(self.plan.model, write)
 
     def _evaluate(self) -> None:
         scoring = {"labeler": self.labeler, "meteor": self.recipe.meteor}
@@ -210,17 +186,6 @@ class Stages:
         self.folder.replacing(self.plan.evaluation)
         on_main_process(lambda: write_results(self.folder.path, rows, metrics))
         on_main_process(lambda: write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics))
-
-    def _save(self, stage: Stage, write: Callable[[Path], object], log: list[dict[str, Any]] | None = None) -> None:
-        def save() -> None:
-            with staged(self.folder / stage.outputs[0], replace=True) as draft:
-                draft.mkdir()
-                write(draft)
-                if log is not None:
-                    (draft / LOG).write_text(json.dumps(log), encoding="utf-8")
-
-        self.folder.replacing(stage)
-        on_main_process(save)
 
 
 def _save_pretrained(model: Any, processor: CoFEProcessor, folder: Path) -> None:

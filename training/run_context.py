@@ -1,0 +1,56 @@
+"""What the stages of any run share: its recipe, folder and studies, and how a result is saved."""
+
+import json
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cofe.processing.outputs import staged, write_text
+from cofe.processing.reports.labelers import load_labeler
+from cofe.training.images import ImageFiles
+from cofe.training.plan import LOG, plan_stages
+from cofe.training.pretrained import load_image_processor
+from cofe.training.recipe import Recipe
+from cofe.training.recipe_files import recipe_yaml
+from cofe.training.run_data import load_run_data
+from cofe.training.run_folder import RunFolder, Stage, on_main_process
+from cofe.training.studies import Studies
+
+logger = logging.getLogger(__name__)
+
+
+class Run:
+    def __init__(self, recipe: Recipe, folder: RunFolder) -> None:
+        self.recipe = recipe
+        self.folder = folder
+        self.labeler = load_labeler(recipe.labeler)
+        self.corpus = load_run_data(recipe, folder)
+        self.studies = {name: Studies.from_split(split) for name, split in self.corpus.splits.items()}
+        self.plan = plan_stages(recipe, self.studies)
+
+    @cached_property
+    def files(self) -> dict[str, ImageFiles]:
+        image_processor = load_image_processor(self.recipe)
+        return {name: ImageFiles(studies.image_paths, image_processor) for name, studies in self.studies.items()}
+
+    def write_recipe(self) -> None:
+        on_main_process(lambda: write_text(self.folder / "recipe.yaml", recipe_yaml(self.recipe), replace=True))
+
+    def save(self, stage: Stage, write: Callable[[Path], object], log: list[dict[str, Any]] | None = None) -> None:
+        """`write` fills a new folder, which then replaces the stage's first output."""
+
+        def save() -> None:
+            with staged(self.folder / stage.outputs[0], replace=True) as draft:
+                draft.mkdir()
+                write(draft)
+                if log is not None:
+                    (draft / LOG).write_text(json.dumps(log), encoding="utf-8")
+
+        self.folder.replacing(stage)
+        on_main_process(save)
+
+    def results(self) -> dict[str, Any]:
+        logger.info("Finished. The results are in %s", self.folder / "report.html")
+        return on_main_process(lambda: json.loads((self.folder / "metrics.json").read_bytes()))
