@@ -1,0 +1,44 @@
+"""The files of a Space that runs the app on a published model."""
+
+from pathlib import Path
+
+from huggingface_hub import SpaceCardData
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
+
+from cofe.model_cards.pages import render
+from cofe.model_cards.space_wheel import requirements, write_wheel
+from cofe.processing.errors import InputError
+from cofe.processing.outputs import staged
+
+# The versions that the app is tested with. A Space's default Python is too old for cofe.
+GRADIO_VERSION, PYTHON_VERSION = "6.34.0", "3.11"
+
+
+def write_space(folder: Path, model_id: str) -> None:
+    """Write app.py, README.md, requirements.txt and cofe's wheel into `folder`, which must be new or empty."""
+    try:
+        validate_repo_id(model_id)
+    except HFValidationError:
+        raise InputError(f"{model_id!r} is not a Hub id; give one such as org/name") from None
+    name = model_id.rpartition("/")[2]
+    card = SpaceCardData(
+        title=name,
+        sdk="gradio",
+        sdk_version=GRADIO_VERSION,
+        python_version=PYTHON_VERSION,
+        app_file="app.py",
+        license="apache-2.0",
+        models=[model_id],
+        short_description="Chest X-ray reports, explained. For research only.",
+    )
+    with staged(folder) as draft:
+        draft.mkdir()
+        values = {"model_id": model_id, "name": name, "wheel": write_wheel(draft).name}
+        texts = {
+            "app.py": render("space_app.py.jinja", **values),
+            "README.md": f"---\n{card.to_yaml()}\n---\n\n{render('space_readme.md.jinja', **values)}",
+            "requirements.txt": "\n".join(requirements()),
+        }
+        for file, text in texts.items():
+            (draft / file).write_text(text + "\n", encoding="utf-8", newline="")

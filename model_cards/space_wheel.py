@@ -1,0 +1,76 @@
+"""Packs the cofe that is running into a wheel, with no checkout, build tool or network."""
+
+import base64
+import hashlib
+from importlib import metadata, resources
+from pathlib import Path
+from zipfile import ZipFile, ZipInfo
+
+from cofe import __version__
+from cofe.processing.errors import InputError
+
+# In an editable install each of these is a folder of its own, outside the package's.
+_SUBPACKAGES = ("processing", "training", "evaluation", "model_cards", "cli")
+_SUFFIXES = {".py", ".typed", ".yaml"}
+_FIELDS = ("Summary", "License", "Requires-Python", "Provides-Extra", "Requires-Dist")
+_WHEEL = "Wheel-Version: 1.0\nGenerator: cofe\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def write_wheel(folder: Path) -> Path:
+    """The same source gives the same bytes, so publishing again changes nothing."""
+    distribution, info = _distribution(), f"cofe-{__version__}.dist-info"
+    fields = [("Metadata-Version", "2.1"), ("Name", "cofe"), ("Version", __version__)]
+    fields += [(name, value) for name in _FIELDS for value in distribution.metadata.get_all(name, [])]
+    details = {
+        "METADATA": "".join(f"{name}: {value}\n" for name, value in fields),
+        "WHEEL": _WHEEL,
+        "entry_points.txt": distribution.read_text("entry_points.txt"),
+        "LICENSE": distribution.read_text("licenses/LICENSE") or distribution.read_text("LICENSE"),
+    }
+    files = _package_files() | {f"{info}/{name}": text.encode() for name, text in details.items() if text}
+    record = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in files.items()]
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+
+    path = folder / f"cofe-{__version__}-py3-none-any.whl"
+    with ZipFile(path, "x") as wheel:
+        for name, content in files.items():
+            # Stored, not compressed, so that a search through what is about to be published sees the text.
+            entry = ZipInfo(name)
+            entry.external_attr = 0o100644 << 16
+            wheel.writestr(entry, content)
+    return path
+
+
+def requirements() -> list[str]:
+    """What cofe needs without its extras."""
+    return [line for line in _distribution().requires or [] if "extra ==" not in line]
+
+
+def _distribution() -> metadata.Distribution:
+    try:
+        return metadata.distribution("cofe")
+    except metadata.PackageNotFoundError:
+        raise InputError("cofe is not installed, so a Space cannot bundle it; run `pip install .` first") from None
+
+
+def _package_files() -> dict[str, bytes]:
+    root = Path(str(resources.files("cofe")))
+    folders = {"cofe": root}
+    if not (root / _SUBPACKAGES[0]).is_dir():
+        folders |= {f"cofe/{name}": root.parent / name for name in _SUBPACKAGES}
+    return {
+        f"{package}/{path.relative_to(folder).as_posix()}": path.read_bytes()
+        for package, folder in folders.items()
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and _is_source(path.relative_to(folder))
+    }
+
+
+def _is_source(path: Path) -> bool:
+    """A checkout may also hold its owner's notes and outputs, which must not be published."""
+    is_hidden = any(part.startswith(".") for part in path.parts)
+    return not is_hidden and (path.suffix in _SUFFIXES or path.parent.name == "templates")
+
+
+def _digest(content: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
