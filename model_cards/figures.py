@@ -57,6 +57,21 @@ def patch_maps(counts: Mapping[str, tuple[np.ndarray, int]]) -> str | None:
     return _svg_image(figure)
 
 
+def prototype_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    """For each name its position weights [grid, grid], with a dot where its prototype [grid, grid] is true."""
+    columns = min(len(maps), 6)
+    rows = -(-len(maps) // columns)
+    figure = Figure(figsize=(1.7 * columns, 1.9 * rows), layout="constrained")
+    for number, (name, (weights, positions)) in enumerate(maps.items(), start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.imshow(weights, cmap="magma", vmin=0, interpolation="none")
+        down, across = positions.nonzero()
+        axes.scatter(across, down, s=1000 / weights.size, color="cyan", edgecolors="black", linewidths=0.3)
+        axes.set_title(f"{name} ({positions.sum()})", fontsize=8)
+        axes.set_axis_off()
+    return figure
+
+
 def _svg_image(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})

@@ -4,7 +4,7 @@ What the stem computes never changes, so training can cache it, and the discrimi
 it. Each half stays an instance of the backbone's own class, so its tensors keep their usual names.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +39,15 @@ class ImageEncoder(nn.Module):
         self.backbone = without_pooler(AutoModel.from_config(vision_config))
         if frozen_layers:
             _drop_stem(self.backbone, frozen_layers)
+        self.is_frozen = False
+
+    def freeze(self) -> None:
+        """From now on no gradient, no dropout and no new batch statistics, whatever mode the model is put in."""
+        self.is_frozen = True
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.is_frozen)
 
     def forward(self, image_states: Tensor) -> Tensor:
         if not self.frozen_layers:
@@ -66,10 +75,13 @@ def summary_token(tokens: Tensor, grid: int) -> Tensor:
 
 
 def visual_tokens(tokens: Tensor, grid: int, visual_grid: int | None, kept_patches: Tensor | None = None) -> Tensor:
-    """[batch, 1 + visual_grid ** 2, width]: the summary token, then the patches averaged down to `visual_grid`."""
-    patches = tokens[:, -(grid**2) :]
+    """[batch, 1 + visual_grid ** 2, width]: the summary token, then the patches averaged down to `visual_grid`.
+
+    Patches that are not kept are zero, also in a summary that is their mean. A class token stays as it is.
+    """
     if kept_patches is not None:
-        patches = patches * kept_patches[..., None]
+        tokens = tokens * functional.pad(kept_patches, (tokens.shape[1] - grid**2, 0), value=True)[..., None]
+    patches = tokens[:, -(grid**2) :]
     if visual_grid not in (None, grid):
         feature_map = patches.transpose(1, 2).unflatten(2, (grid, grid))
         patches = functional.adaptive_avg_pool2d(feature_map, visual_grid).flatten(2).transpose(1, 2)

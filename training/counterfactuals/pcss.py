@@ -1,0 +1,130 @@
+"""P-CSS (Song et al. 2024, section 4.2): hide a class from both the features and the report.
+
+It works on plain tensors and strings, and knows nothing of any model. Classes are indices into FINDINGS.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cofe.processing.errors import InputError
+from cofe.processing.findings import FINDINGS, NO_FINDING, Status
+from cofe.processing.reports.labelers import Labeler, load_labeler
+from cofe.processing.reports.sentences import split_sentences
+from cofe.training.counterfactuals.cube import check_share, join_sentences
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    described: frozenset[int] = frozenset()  # affirmed, doubted or denied
+    affirmed: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class Intervention:
+    chosen: int
+    classes: list[int]  # the chosen one, and the others that its sentences describe
+    positions: Tensor  # [positions], true where the features are masked
+    kept: list[int]  # indices of the sentences that stay
+    report: str
+
+
+def label_sentences(reports: Iterable[str], labeler: Labeler | None = None) -> dict[str, list[Sentence]]:
+    """Eq. 8, for each report. No Finding is left out: a labeler gives it to any sentence that affirms nothing."""
+    labeler = labeler or load_labeler()
+    if not labeler.reads_text:
+        raise InputError(f"{labeler.name}: a label file cannot label sentences; choose 'rules' or 'chexbert'")
+    split = {report: split_sentences(report) for report in reports}
+    texts = list(dict.fromkeys(text for sentences in split.values() for text in sentences))
+    labelled = {
+        text: Sentence(text, _classes(row != Status.UNMENTIONED), _classes(row == Status.POSITIVE))
+        for text, row in zip(texts, labeler.label(texts)[:, :NO_FINDING], strict=True)
+    }
+    return {report: [labelled[text] for text in sentences] for report, sentences in split.items()}
+
+
+def intervene(sentences: Sequence[Sentence], prototypes: Tensor, chosen: int) -> Intervention:
+    """Algorithm 1 for the class j = `chosen`. prototypes: [classes, positions], boolean.
+
+    Every sentence that describes j is dropped. The other classes of those sentences are masked too, but lose no
+    further sentence.
+    """
+    kept = [index for index, sentence in enumerate(sentences) if chosen not in sentence.described]
+    classes = sorted({chosen}.union(*(each.described for each in sentences if chosen in each.described)))
+    report = join_sentences([sentence.text for sentence in sentences], kept)
+    return Intervention(chosen, classes, prototypes[classes].any(dim=0), kept, report)
+
+
+def mask_positions(features: Tensor, positions: Tensor, donor: Tensor | None = None) -> Tensor:
+    """Eq. 9: a copy of `features` [tokens, width] that is zero, or the `donor`'s, where `positions` is true.
+
+    The grid is the last len(positions) tokens. Any before it, such as a class token, are left as they are.
+    """
+    if features.ndim != 2 or len(features) < len(positions):
+        raise InputError(f"features have shape {list(features.shape)}; give one study's, as [{len(positions)}, width]")
+    masked = torch.cat([positions.new_zeros(len(features) - len(positions)), positions]).to(features.device)
+    return torch.where(masked[:, None], 0 if donor is None else donor, features)
+
+
+class PCSS:
+    """`pcss(features, report, rng)` gives the features and report of a `share` of the samples an intervention.
+
+    Args:
+        prototypes: [13, positions], from `learn_prototypes`.
+        reports: Every report that it will be called with. Their sentences are labelled now, once.
+        labeler: Labels the sentences; by default the rule labeler.
+        affirmed_only: Draw the class among those that the report affirms, not among all as the paper does.
+    """
+
+    def __init__(
+        self,
+        prototypes: Tensor,
+        reports: Iterable[str],
+        share: float = 0.25,
+        labeler: Labeler | None = None,
+        affirmed_only: bool = False,
+    ) -> None:
+        check_share(share)
+        if prototypes.dtype != torch.bool or prototypes.shape[:-1] != (len(FINDINGS),):
+            raise InputError(f"prototypes must be a boolean [{len(FINDINGS)}, positions]; use learn_prototypes")
+        self.prototypes = prototypes.cpu()
+        self.share = share
+        self.affirmed_only = affirmed_only
+        self.sentences = label_sentences(reports, labeler)
+        self._placed = _classes(self.prototypes.any(dim=1).numpy())
+
+    def __call__(
+        self, features: Tensor, report: str, rng: np.random.Generator, donor: Tensor | None = None
+    ) -> tuple[Tensor, str]:
+        """`donor` holds the features of a normal study, to fill the masked positions in place of zeros."""
+        drawn = self.draw(report, rng)
+        return (features, report) if drawn is None else (mask_positions(features, drawn.positions, donor), drawn.report)
+
+    def draw(self, report: str, rng: np.random.Generator) -> Intervention | None:
+        """None for a sample that stays as it is.
+
+        A class is never drawn if it has no positions, since its sentence would go while its evidence stayed, or if
+        it would leave the report empty.
+        """
+        if report not in self.sentences:
+            raise InputError("PCSS was not made with this report; give it every training report, exactly as used")
+        if rng.random() >= self.share or not (sentences := self.sentences[report]):
+            return None
+        candidates = self._placed - frozenset.intersection(*(sentence.described for sentence in sentences))
+        if self.affirmed_only:
+            candidates &= affirmed_in(sentences)
+        if not candidates:
+            return None
+        return intervene(sentences, self.prototypes, sorted(candidates)[rng.integers(len(candidates))])
+
+
+def affirmed_in(sentences: Iterable[Sentence]) -> frozenset[int]:
+    return frozenset().union(*(sentence.affirmed for sentence in sentences))
+
+
+def _classes(flags: np.ndarray) -> frozenset[int]:
+    return frozenset(np.flatnonzero(flags).tolist())

@@ -1,0 +1,121 @@
+"""The fine-tuning stage of P-CSS and Cube (Song et al. 2024, section 5.3), for any host of a run."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from accelerate import PartialState
+from torch import Tensor
+from transformers import TrainerCallback
+
+from cofe.processing.errors import InputError
+from cofe.processing.findings import NO_FINDING
+from cofe.training.counterfactuals.cube import Cube
+from cofe.training.counterfactuals.pcss import PCSS
+from cofe.training.counterfactuals.prototype_files import prototypes_of, read_prototypes, write_prototypes
+from cofe.training.counterfactuals.prototypes import MIN_CASES
+from cofe.training.devices import autocast
+from cofe.training.fine_tuning_data import AugmentedStudies, kept_patches
+from cofe.training.fine_tuning_plan import FINE_TUNED, PROTOTYPES, UNFINISHED
+from cofe.training.images import Images
+from cofe.training.run_context import Run
+from cofe.training.run_folder import on_main_process
+from cofe.training.stage_trainer import training_arguments
+from cofe.training.trainer import CoFETrainer
+
+logger = logging.getLogger(__name__)
+
+Collator = Callable[[Sequence[dict[str, Any]]], dict[str, Any]]
+
+
+def weights_to_publish(run: Run, fine_tune_host: Callable[[], None]) -> str:
+    """Do the fine-tuning that the recipe asks for, if any, and name the run's folder that holds the final weights."""
+    if not run.recipe.uses_pcss:
+        run.folder.discard(run.plan.prototypes)
+    if run.recipe.fine_tuning == "none":
+        run.folder.discard(run.plan.fine_tuning)
+        return "checkpoints/best"
+    run.folder.ensure(run.plan.fine_tuning, fine_tune_host)
+    return FINE_TUNED
+
+
+def fine_tune(
+    run: Run, model: Any, examples: Any, collator: Collator, encode: Callable[[Tensor], Tensor]
+) -> list[dict[str, Any]]:
+    """Train `model` with its `image_encoder` frozen, leave it at its last step, and return the log.
+
+    `examples` has the `studies` and `images` that it reads, and `encode` takes a batch of those images to tokens.
+    No epoch is chosen on validation: that split has the training split's bias, and would reward keeping it.
+    """
+    recipe = run.recipe
+    model.image_encoder.freeze()
+    pcss, donors = None, []
+    if recipe.uses_pcss:
+        if recipe.pcss_form == "swap":
+            donors = np.flatnonzero(examples.studies.labels[:, NO_FINDING]).tolist()
+            if not donors:
+                raise InputError(f"{run.corpus.name}: has no normal training study to swap in; set pcss_form to paper")
+        learn = partial(_learn_prototypes, run, encode, examples.images, model.config.patch_grid)
+        run.folder.ensure(run.plan.prototypes, learn)
+        matrix = read_prototypes(run.folder / PROTOTYPES).matrix
+        if not matrix.any():
+            raise InputError(
+                f"no class has a prototype, so P-CSS would do nothing; a class needs {MIN_CASES} training studies, "
+                "and a position above prototype_threshold"
+            )
+        pcss = PCSS(matrix, examples.studies.reports, recipe.pcss_share, run.labeler, affirmed_only=bool(donors))
+    cube = Cube(recipe.cube_share) if recipe.uses_cube else None
+    augmented = AugmentedStudies(examples, examples.images, pcss, cube, donors)
+    arguments = training_arguments(
+        recipe,
+        run.folder / UNFINISHED,
+        num_train_epochs=recipe.fine_tuning_epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
+        learning_rate=recipe.fine_tuning_learning_rate,
+        weight_decay=recipe.weight_decay,
+        lr_scheduler_type="constant",
+        warmup_steps=0,
+        logging_strategy="epoch",
+        eval_strategy="no",
+        load_best_model_at_end=False,
+    )
+    trainer = CoFETrainer(model, arguments, data_collator=partial(collate_masked, collator), train_dataset=augmented)
+    if recipe.fine_tuning == "sequence":
+        trainer.add_callback(_CubeThenPCSS(augmented, recipe.fine_tuning_epochs // 2))
+    logger.info("Fine-tuning: %s", recipe.fine_tuning)
+    trainer.train_or_resume()
+    return trainer.state.log_history
+
+
+def collate_masked(collator: Collator, examples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return collator(examples) | kept_patches(examples)
+
+
+def _learn_prototypes(run: Run, encode: Callable[[Tensor], Tensor], images: Images, grid: int) -> None:
+    recipe, device = run.recipe, PartialState().device
+
+    def on_device(batch: Tensor) -> Tensor:
+        with autocast(device, recipe.precision):
+            return encode(batch.to(device))
+
+    labels = run.studies["train"].labels
+    learned = on_main_process(
+        lambda: prototypes_of(on_device, images, labels, grid, recipe.prototype_threshold, recipe.seed)
+    )
+    run.save(run.plan.prototypes, partial(write_prototypes, prototypes=learned))
+
+
+class _CubeThenPCSS(TrainerCallback):
+    """Loader workers start afresh each epoch, so they see the change."""
+
+    def __init__(self, studies: AugmentedStudies, cube_epochs: int) -> None:
+        self.studies = studies
+        self.cube_epochs = cube_epochs
+        self.cube, self.pcss = studies.cube, studies.pcss
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        is_cubes_turn = (state.epoch or 0) < self.cube_epochs
+        self.studies.cube, self.studies.pcss = (self.cube, None) if is_cubes_turn else (None, self.pcss)

@@ -1,0 +1,1 @@
+"""Stock models that P-CSS and Cube are compared on."""
