@@ -1,6 +1,5 @@
 """What only training needs: the text encoder, the projections, their momentum copies and the queue (section 3.2)."""
 
-from collections.abc import Callable
 from copy import deepcopy
 
 import torch
@@ -59,18 +58,17 @@ class Contrast(nn.Module):
         counterfactual_rows: Tensor,
         text_input_ids: Tensor,
         text_attention_mask: Tensor | None,
+        step_keys: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         images = self.embedder.images(image_tokens)
         counterfactuals = self.embedder.images(counterfactual_tokens)
         reports = self.embedder.reports(text_input_ids, text_attention_mask)
-        with torch.no_grad():
-            momentum_images = self.momentum_embedder.images(self.momentum_image_encoder(image_states))
-            momentum_reports = self.momentum_embedder.reports(text_input_ids, text_attention_mask)
-            batch_keys = torch.stack([momentum_images, momentum_reports], dim=1)
-        if self.training:
-            self._waiting.append(batch_keys)
+        if step_keys is None:
+            step_keys = self.keys(image_states, text_input_ids, text_attention_mask)
+            if self.training:
+                self._waiting.append(step_keys)
 
-        keys = torch.cat([batch_keys, self.queue[: int(self.queued)].float()])
+        keys = torch.cat([step_keys, self.queue[: int(self.queued)].float()])
         temperature = self.temperature.float().clamp(*TEMPERATURE_RANGE)
         # Dividing by the temperature would magnify the rounding of half-precision similarities.
         with torch.autocast(images.device.type, enabled=False):
@@ -83,6 +81,21 @@ class Contrast(nn.Module):
         return contrastive, counterfactual
 
     @torch.no_grad()
+    def keys(self, image_states: Tensor, text_input_ids: Tensor, text_attention_mask: Tensor | None) -> Tensor:
+        """[batch, 2, dim]: each study's image and report, as the momentum encoders see them."""
+        images = self.momentum_embedder.images(self._momentum_tokens(image_states))
+        return torch.stack([images, self.momentum_embedder.reports(text_input_ids, text_attention_mask)], dim=1)
+
+    def _momentum_tokens(self, image_states: Tensor) -> Tensor:
+        """Only the summary token is read. Where that is a class token, the last MLP can skip the patches."""
+        encoder = self.momentum_image_encoder
+        mlps = [module for name, module in encoder.named_modules() if name.endswith(".mlp")]
+        if not (mlps and encoder.frozen_layers and image_states.shape[1] > self.config.patch_grid**2):
+            return encoder(image_states)
+        with mlps[-1].register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
+            return encoder(image_states)
+
+    @torch.no_grad()
     def follow(self, image_encoder: ImageEncoder, momentum: float) -> None:
         """copy <- momentum * copy + (1 - momentum) * original. A momentum of 0 makes them equal."""
         for copy, original in ((self.momentum_image_encoder, image_encoder), (self.momentum_embedder, self.embedder)):
@@ -91,15 +104,14 @@ class Contrast(nn.Module):
                 copied_buffer.copy_(buffer)
 
     @torch.no_grad()
-    def step(self, image_encoder: ImageEncoder, gather: Callable[[Tensor], Tensor] | None = None) -> None:
-        """Move the momentum copies, and queue the keys seen since the last step; `gather` joins those of all ranks."""
+    def step(self, image_encoder: ImageEncoder, keys: Tensor | None = None) -> None:
+        """Move the momentum copies, and queue `keys`: by default those that `forward` made since the last step."""
         self.follow(image_encoder, self.config.momentum)
         self.temperature.clamp_(*TEMPERATURE_RANGE)
-        if not self._waiting:
-            return
-        keys = torch.cat(self._waiting)
+        if keys is None and self._waiting:
+            keys = torch.cat(self._waiting)
         self._waiting.clear()
-        if gather is not None:
-            keys = gather(keys)
+        if keys is None:
+            return
         self.queue.copy_(torch.cat([keys, self.queue])[: len(self.queue)])
         self.queued.add_(len(keys)).clamp_(max=len(self.queue))

@@ -35,13 +35,20 @@ def image_report_contrastive_loss(
 def report_generation_loss(logits: Tensor, labels: Tensor, reduction: str = "token_mean") -> Tensor:
     """Eq. 6, L_RG: the negative log-likelihood of each report token, given those before it.
 
-    logits: [batch, length, vocabulary]. labels: [batch, length], unshifted, IGNORE_INDEX outside the report.
+    logits: [batch, length, vocabulary], or [report tokens, vocabulary] for just those that predict a label.
+    labels: [batch, length], unshifted, IGNORE_INDEX outside the report.
     `report_sum` sums over a report's tokens, as the equation does; `token_mean` is the Hugging Face convention.
     """
     targets = labels[:, 1:]
     scored = targets != IGNORE_INDEX
-    total = functional.cross_entropy(logits[:, :-1][scored].float(), targets[scored], reduction="sum")
-    return total / (len(labels) if reduction == "report_sum" else scored.sum().clamp(min=1))
+    scored_logits = logits if logits.ndim == 2 else logits[:, :-1][scored]
+    total = functional.cross_entropy(scored_logits.float(), targets[scored], reduction="sum")
+    return total / generation_divisor(labels, reduction).clamp(min=1)
+
+
+def generation_divisor(labels: Tensor, reduction: str) -> Tensor:
+    """What L_RG is a mean over: the batch's reports, or their tokens."""
+    return labels.new_tensor(len(labels)) if reduction == "report_sum" else (labels[:, 1:] != IGNORE_INDEX).sum()
 
 
 def counterfactual_loss(images: Tensor, counterfactuals: Tensor, reports: Tensor, temperature: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """CoFE (Li et al., ECCV 2024): a chest X-ray report generator trained with counterfactual images."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from .contrast import Contrast
 from .discriminator import Discriminator
 from .explanation import Explanation, explain_diagnosis
 from .image_encoder import ImageEncoder, ImageStem, visual_tokens
-from .losses import report_generation_loss, total_loss
+from .losses import IGNORE_INDEX, report_generation_loss, total_loss
 from .search import FLIP_MARGIN, MAX_PATCH_SHARE
 
 
@@ -93,7 +94,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         text_attention_mask: Tensor | None = None,
         counterfactual_rows: Tensor | None = None,
         kept_patches: Tensor | None = None,
+        step_keys: Tensor | None = None,
         logits_to_keep: int = 0,
+        labelled_logits_only: bool = False,
         **kwargs: Any,
     ) -> CoFEOutput:
         """Run the decoder on the image and the prompt; with `labels`, also compute the losses.
@@ -107,7 +110,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             counterfactual_rows: [pairs], the studies that have a counterfactual image. Those images follow the
                 batch's own in `pixel_values`, so that one pass encodes both.
             kept_patches: [batch, patches], false where P-CSS hides a patch from the decoder.
+            step_keys: [studies, 2, dim], the `momentum_keys` of every batch in this optimizer step, this one's first.
             logits_to_keep: Compute logits for this many last positions only; 0 is all.
+            labelled_logits_only: Compute only the logits that the loss reads, as [1, report tokens, vocabulary].
         """
         if labels is None and finding_labels is not None:
             raise ValueError("finding_labels are for training; at inference the discriminator predicts the findings")
@@ -129,25 +134,32 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             embeddings = self._fill_prompt(input_ids, embeddings, visual, findings)
 
         kwargs["return_dict"] = True
-        output = self.language_model(
-            inputs_embeds=embeddings,
-            attention_mask=attention_mask,
-            position_ids=position_ids,
-            logits_to_keep=logits_to_keep,
-            **kwargs,
-        )
+        scored = labels[:, 1:] != IGNORE_INDEX if labels is not None and labelled_logits_only else None
+        if scored is not None:
+            logits_to_keep = 0
+            # No token attends to padding on its right, and without a mask SDPA can use its fastest kernel.
+            if attention_mask is not None and bool((attention_mask[:, 1:] <= attention_mask[:, :-1]).all()):
+                attention_mask = None
+        with nullcontext() if scored is None else _reading_only(self.get_output_embeddings(), scored):
+            output = self.language_model(
+                inputs_embeds=embeddings,
+                attention_mask=attention_mask,
+                position_ids=position_ids,
+                logits_to_keep=logits_to_keep,
+                **kwargs,
+            )
         if labels is None:
             return CoFEOutput(**output)
 
-        kept_labels = labels[:, -output.logits.shape[1] :]
-        generation = report_generation_loss(output.logits, kept_labels, self.config.generation_reduction)
+        logits = output.logits if scored is None else output.logits.squeeze(0)
+        generation = report_generation_loss(logits, labels[:, -logits_to_keep:], self.config.generation_reduction)
         contrastive = counterfactual = generation.new_zeros(())
         if text_input_ids is not None:
             if self.contrast is None or not has_prompt:
                 raise ValueError("text_input_ids need images and a text encoder, which a published model leaves out")
             rows = input_ids.new_zeros(0) if counterfactual_rows is None else counterfactual_rows
             contrastive, counterfactual = self.contrast(
-                states[:batch], tokens[:batch], tokens[batch:], rows, text_input_ids, text_attention_mask
+                states[:batch], tokens[:batch], tokens[batch:], rows, text_input_ids, text_attention_mask, step_keys
             )
         weights = (self.config.contrastive_weight, self.config.generation_weight, self.config.counterfactual_weight)
         return CoFEOutput(
@@ -212,10 +224,24 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         """The pixel values of a class's average image, if enough patients had that class."""
         return self.donors[self.config.donor_classes.index(name)] if name in self.config.donor_classes else None
 
-    def update_momentum(self, gather: Callable[[Tensor], Tensor] | None = None) -> None:
-        """Call after each optimizer step: moves the momentum encoders and the queue."""
+    @torch.no_grad()
+    def momentum_keys(
+        self,
+        text_input_ids: Tensor,
+        text_attention_mask: Tensor | None = None,
+        pixel_values: Tensor | None = None,
+        image_states: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """A training batch's keys [batch, 2, dim], and its image states, which `forward` need not compute again."""
+        if self.contrast is None:
+            raise ValueError("text_input_ids need a text encoder, which a published model leaves out")
+        states = self.image_stem(pixel_values) if image_states is None else image_states
+        return self.contrast.keys(states[: len(text_input_ids)], text_input_ids, text_attention_mask), states
+
+    def update_momentum(self, step_keys: Tensor | None = None) -> None:
+        """Call after each optimizer step, with any `step_keys` that it used: moves the momentum encoders and queue."""
         if self.contrast is not None:
-            self.contrast.step(self.image_encoder, gather)
+            self.contrast.step(self.image_encoder, step_keys)
 
     def drop_training_parts(self) -> None:
         """Leave only what `generate()` and `predict_findings()` use."""
@@ -258,6 +284,13 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             rows = 2 * torch.arange(findings.shape[1], device=findings.device) + findings.long()
             embeddings = _fill(embeddings, input_ids == config.finding_token_id, self.finding_embeddings(rows))
         return embeddings
+
+
+@contextmanager
+def _reading_only(head: nn.Module, scored: Tensor) -> Iterator[None]:
+    """Give the decoder's head only the `scored` positions. A hook, as some decoders scale or cap what it returns."""
+    with head.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :-1][scored][None]):
+        yield
 
 
 def _fill(embeddings: Tensor, placeholders: Tensor, values: Tensor) -> Tensor:

@@ -57,6 +57,27 @@ def test_the_loss_has_the_papers_weights_and_ignores_dropped_logits():
     torch.testing.assert_close(output.loss, model(**batch | {"logits_to_keep": 0}).loss)
 
 
+@pytest.mark.parametrize("prompt", ["paper", "predicted"])
+def test_labelled_logits_alone_give_the_loss_and_gradients_of_all(prompt):
+    model, processor, collator = build(prompt=prompt)
+    batch = training_batch(processor, collator) | {"logits_to_keep": 0}
+    trained = [parameter for parameter in model.eval().parameters() if parameter.requires_grad]
+
+    full, lean = model(**batch), model(**batch, labelled_logits_only=True)
+
+    assert lean.logits.shape[1] == (batch["labels"] != -100).sum() < batch["attention_mask"].sum()
+    torch.testing.assert_close(lean.loss, full.loss)
+    torch.testing.assert_close(torch.autograd.grad(lean.loss, trained), torch.autograd.grad(full.loss, trained))
+
+
+@pytest.mark.parametrize("encoder", [VIT, DINOV2, TIMM_VIT])
+def test_momentum_keys_start_as_the_models_own_embeddings(encoder):
+    model, processor, collator = build(scratch_image_encoder=encoder)
+    batch = training_batch(processor, collator)
+    keys, states = model.eval().momentum_keys(batch["text_input_ids"], pixel_values=batch["pixel_values"])
+    torch.testing.assert_close(keys[:, 0], model.contrast.embedder.images(model.image_encoder(states[:3])))
+
+
 def test_momentum_copies_follow_and_the_queue_keeps_the_newest():
     model, processor, collator = build(momentum=0.75)
     contrast, batch = model.contrast, training_batch(processor, collator)

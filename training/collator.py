@@ -43,6 +43,11 @@ class TrainingStudies(Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self.studies)
 
+    @property
+    def lengths(self) -> list[int]:
+        """In characters, which is near enough for grouping, and needs no tokenizer."""
+        return [len(report) for report in self.studies.reports]
+
     def __getitem__(self, index: int) -> dict[str, Any]:
         labels = self.studies.labels[index]
         example: dict[str, Any] = {

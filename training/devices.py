@@ -1,5 +1,7 @@
 """Which device a run uses, and at what precision."""
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import Any
@@ -10,11 +12,21 @@ from accelerate import PartialState
 from cofe.processing.errors import InputError
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def start_processes() -> PartialState:
+    reuse_freed_memory()
     # The others wait while one process prepares or evaluates, which can outlast NCCL's ten minutes.
     return PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(days=1))
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and a CPU step would spend its time faulting pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it allows
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def resolve_precision(precision: str) -> str:

@@ -2,18 +2,27 @@
 
 import logging
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PrinterCallback, ProgressCallback, Trainer, TrainingArguments
+from torch import Tensor
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainingArguments, set_seed
 
 from cofe.processing.errors import InputError
+from cofe.training.batches import EpochLoader, SeededSamples, StepBatches, derived_seed
 from cofe.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
 WARMUP_SHARE = 0.05
+
+
+@dataclass
+class StageArguments(TrainingArguments):
+    group_by_length: bool = True
 
 
 def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> TrainingArguments:
@@ -24,6 +33,9 @@ def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> TrainingA
         "bf16": recipe.precision == "bf16",
         "fp16": recipe.precision == "fp16",
         "dataloader_num_workers": recipe.loader_workers,
+        "dataloader_pin_memory": torch.cuda.is_available(),
+        "group_by_length": recipe.group_by_length,
+        "optim": "adamw_torch_fused",
         "lr_scheduler_type": "cosine",
         "warmup_steps": WARMUP_SHARE,
         "eval_strategy": "epoch",
@@ -36,7 +48,7 @@ def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> TrainingA
         "disable_tqdm": False,
         "report_to": "none",
     }
-    arguments = TrainingArguments(**(shared | chosen))
+    arguments = StageArguments(**(shared | chosen))
     if arguments.n_gpu > 1:
         # Trainer would use nn.DataParallel, which parts each study from its counterfactual.
         logger.warning("Training on one GPU of %d; `accelerate launch` uses them all", arguments.n_gpu)
@@ -53,12 +65,64 @@ def latest_checkpoint(folder: Path) -> Path | None:
 class StageTrainer(Trainer):
     """Gives the image layers a learning rate of their own, and keeps standard output free."""
 
-    def __init__(self, *args: Any, image_learning_rate: float | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, image_learning_rate: float | None = None, lengths: Sequence[int] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
+        self.model_accepts_loss_kwargs = False  # compute_loss does the weighting
+        self.lengths = getattr(self.train_dataset, "lengths", None) if lengths is None else lengths
         self.image_learning_rate = image_learning_rate or self.args.learning_rate
         self.remove_callback(PrinterCallback)
         if self.pop_callback(ProgressCallback):
             self.add_callback(_Progress())
+
+    def get_train_dataloader(self) -> EpochLoader:
+        args = self.args
+        samples = SeededSamples(self.train_dataset, args.seed)
+        batches = StepBatches(
+            len(samples),
+            args.per_device_train_batch_size,
+            args.seed,
+            args.gradient_accumulation_steps,
+            args.world_size,
+            args.process_index,
+            self.lengths if getattr(args, "group_by_length", True) else None,
+        )
+        return EpochLoader(
+            samples,
+            batch_sampler=batches,
+            collate_fn=self.data_collator,
+            num_workers=args.dataloader_num_workers,
+            pin_memory=args.dataloader_pin_memory,
+        )
+
+    def loss_counts(self, batch: dict[str, Any]) -> list[int]:
+        """For each term of the loss, how many things it is a mean over. A negative label is one that is left out."""
+        return [int((batch["labels"] >= 0).sum()) if "labels" in batch else 1]
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: Any) -> tuple[list[Any], Any]:
+        """An optimizer step's batches, and the mean of their `loss_counts` over all processes."""
+        batches = [next(epoch_iterator) for _ in range(num_batches)]
+        counts = torch.tensor([self.loss_counts(batch) for batch in batches], dtype=torch.float32, device=device)
+        # Dropout then differs between processes, and does not depend on what ran before this step.
+        set_seed(derived_seed(self.args.seed, self.state.global_step, self.args.process_index, 1))
+        return batches, self.accelerator.gather(counts).mean(dim=0)
+
+    def loss_shares(self, batch: dict[str, Any], mean_counts: Tensor | None) -> Tensor:
+        """Times these, the batches' mean losses average to the mean over the whole step."""
+        counts = torch.tensor(self.loss_counts(batch), dtype=torch.float32, device=self.args.device)
+        return torch.ones_like(counts) if mean_counts is None else (counts / mean_counts).nan_to_num()
+
+    def compute_loss(  # type: ignore[override]
+        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        outputs = model(**inputs)
+        loss = outputs["loss"] * self.loss_shares(inputs, num_items_in_batch)[0]
+        return (loss, outputs) if return_outputs else loss
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        """Trainer's estimate walks every parameter at every step, and holds for language models alone."""
+        return 0
 
     def create_optimizer(self, model: Any = None) -> Any:
         if self.optimizer is None:
