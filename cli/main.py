@@ -23,6 +23,10 @@ COMMANDS = {
     "mine": "write counterfactual splits",
     "label": "label reports with the 14 CheXpert classes",
     "evaluate": "score a model, or anyone's predictions",
+    "audit": "show the co-occurrence and sentence-order bias of a corpus or a model",
+    "ablate": "train variants of a recipe with several seeds, and compare them",
+    "app": "serve the web demo on this machine",
+    "push": "publish a run to the Hub",
 }
 
 

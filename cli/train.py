@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from typing import Any
 
 from cofe.cli import is_main_process
 from cofe.training.recipe import Recipe
@@ -22,12 +23,15 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(*flags, dest=name, default=argparse.SUPPRESS, metavar="VALUE", help=field.description)
 
 
+def chosen_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return settings_from_flags({name: value for name, value in vars(arguments).items() if name in Recipe.model_fields})
+
+
 def run(arguments: argparse.Namespace) -> int:
     from cofe.evaluation.terminal import format_table
     from cofe.training.pipeline import train
 
-    flags = {name: value for name, value in vars(arguments).items() if name in Recipe.model_fields}
-    metrics = train(arguments.recipe, out=arguments.out, **settings_from_flags(flags))
+    metrics = train(arguments.recipe, out=arguments.out, **chosen_settings(arguments))
     if is_main_process():
         print(json.dumps(metrics) if arguments.json else format_table(metrics))
     return 0

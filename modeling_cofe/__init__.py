@@ -16,6 +16,7 @@ _HOMES = {
     "CoFEImageProcessor": "processing.image_processing_cofe",
     "CoFEProcessor": "processing.processing_cofe",
     "InputError": "processing.errors",
+    "ablate": "training.ablations.running",
     "compare_reports": "evaluation.scoring",
     "demo": "training.pipeline",
     "evaluate_files": "evaluation.file_evaluation",

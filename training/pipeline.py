@@ -18,15 +18,11 @@ def train(recipe: str | Path, data: str | Path | None = None, *, out: str | Path
         raise InputError(f"{recipe}: names no data; add --data FOLDER")
 
     # Imported late, so that a mistake in the recipe is reported without waiting for torch.
-    from cofe.training.devices import resolve_precision, start_processes
     from cofe.training.run_folder import RunFolder
-    from cofe.training.stages import Stages
+    from cofe.training.run_kinds import opened_run
 
-    resolved = resolved.model_copy(update={"precision": resolve_precision(resolved.precision)})
-    start_processes()
-    folder = RunFolder(Path(out))
-    with folder.claimed():
-        return Stages(resolved, folder).complete()
+    with opened_run(resolved, RunFolder(Path(out))) as run:
+        return run.complete()
 
 
 def demo(out: str | Path = "runs/demo", **settings: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ LOG = "log.json"
 
 @dataclass(frozen=True)
 class Plan:
-    cache: Stage
+    cache: dict[str, Stage]
     discriminator: Stage
     counterfactuals: Stage
     joint_training: Stage
@@ -26,10 +26,11 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
     images = {name: split.images_fingerprint() for name, split in studies.items()}
     text = {name: split.text_fingerprint() for name, split in studies.items()}
 
-    cache = fingerprint(
-        recipe.part(groups.VisionSettings), _stamps(recipe.image_encoder), images["train"], images["validation"]
-    )
-    discriminator = fingerprint(cache, recipe.part(groups.DiscriminatorSettings), text["train"], text["validation"])
+    # The seed does not reach pretrained layers, so runs with different seeds can share their cache.
+    stem = recipe.part(groups.VisionSettings) | ({"seed": None} if recipe.image_encoder else {})
+    cache = {name: fingerprint(stem, _stamps(recipe.image_encoder), images[name]) for name in studies}
+    seen = [(cache[name], text[name]) for name in ("train", "validation")]
+    discriminator = fingerprint(seen, recipe.seed, recipe.part(groups.DiscriminatorSettings))
     given = [] if recipe.counterfactuals is None else _stamps(recipe.counterfactuals, f"{recipe.counterfactuals}/data")
     counterfactuals = fingerprint(discriminator, given or recipe.part(groups.MiningSettings))
     joint_training = fingerprint(
@@ -42,7 +43,7 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
     has_meteor = bool(recipe.meteor and shutil.which("java") and find_spec("pycocoevalcap"))
     evaluation = fingerprint(model, split, images[split], text[split], has_meteor, _stamps(recipe.labeler))
     return Plan(
-        Stage("cache", cache, ("cache/train.npy", "cache/validation.npy")),
+        {name: Stage(f"cache of {name}", cache[name], (f"cache/{name}.npy",)) for name in studies},
         Stage("discriminator", discriminator, ("discriminator",), ("checkpoints/discriminator", "cache/shams.npy")),
         Stage("counterfactuals", counterfactuals, ("counterfactuals",), ("checkpoints/mining",)),
         Stage("joint training", joint_training, ("checkpoints/best",), ("checkpoints/joint", "cache/flipped.npy")),

@@ -38,6 +38,9 @@ def validated(kind: type[Group], values: Mapping[str, Any], source: Callable[[An
     except ValidationError as error:
         problem = error.errors()[0]
         name, cause = problem["loc"][0], problem["msg"]
+        if problem["type"] in ("missing", "extra_forbidden"):
+            place, cure = ".".join(map(str, problem["loc"])), "add" if problem["type"] == "missing" else "remove"
+            raise InputError(f"{source(name)}{place}: {cause.lower()}; {cure} it") from None
         raise InputError(f"{source(name)}{name} is {problem['input']!r}; {cause[0].lower()}{cause[1:]}") from None
 
 
@@ -73,17 +76,15 @@ def _find(name: str, folder: Path) -> Path:
 def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in children:
         raise InputError(f"{path}: is its own base; remove one `base` line")
-    settings = _read(path)
-    version = settings.pop("format_version", FORMAT_VERSION)
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise InputError(f"{path}: has format version {version!r}; this cofe reads up to {FORMAT_VERSION}, so upgrade")
+    settings = read_settings(path)
     base = settings.pop("base", None)
     _check_names(settings, f"{path}: ")
     inherited = {} if base is None else _read_with_bases(_find(str(base), path.parent), (*children, path.resolve()))
     return inherited | settings
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
+    """A YAML mapping, without its format version."""
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{path}: larger than {MAX_RECIPE_BYTES:,} bytes, so not a recipe; name a YAML file")
     try:
@@ -98,6 +99,9 @@ def _read(path: Path) -> dict[str, Any]:
     names = [str(key.value) for key, _ in mapping.value]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path}: sets {repeated[0]} twice; keep one")
+    version = settings.pop("format_version", FORMAT_VERSION)
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise InputError(f"{path}: has format version {version!r}; this cofe reads up to {FORMAT_VERSION}, so upgrade")
     return settings
 
 

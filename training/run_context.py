@@ -2,6 +2,7 @@
 
 import json
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -9,19 +10,20 @@ from typing import Any
 
 from cofe.processing.outputs import staged, write_text
 from cofe.processing.reports.labelers import load_labeler
+from cofe.processing.tables import write_csv
 from cofe.training.images import ImageFiles
 from cofe.training.plan import LOG, plan_stages
 from cofe.training.pretrained import load_image_processor
 from cofe.training.recipe import Recipe
 from cofe.training.recipe_files import recipe_yaml
 from cofe.training.run_data import load_run_data
-from cofe.training.run_folder import RunFolder, Stage, on_main_process
+from cofe.training.run_folder import RunFolder, Stage, fingerprint, on_main_process
 from cofe.training.studies import Studies
 
 logger = logging.getLogger(__name__)
 
 
-class Run:
+class Run(ABC):
     def __init__(self, recipe: Recipe, folder: RunFolder) -> None:
         self.recipe = recipe
         self.folder = folder
@@ -29,6 +31,33 @@ class Run:
         self.corpus = load_run_data(recipe, folder)
         self.studies = {name: Studies.from_split(split) for name, split in self.corpus.splits.items()}
         self.plan = plan_stages(recipe, self.studies)
+
+    @abstractmethod
+    def complete(self) -> dict[str, Any]:
+        """Run every stage, and return what metrics.json holds."""
+
+    @abstractmethod
+    def trained_model(self) -> None:
+        """Run the stages that lead to `model/`."""
+
+    @abstractmethod
+    def write_reports(self, split: str) -> list[str]:
+        """The trained model's report for each study. Every process calls it, and gets them all."""
+
+    def predictions(self) -> None:
+        """Train, and write predictions.csv alone: the baselines and pages would be the same work in every ablation."""
+        self.trained_model()
+        stage = Stage(self.plan.evaluation.name, fingerprint(self.plan.evaluation.fingerprint), ("predictions.csv",))
+
+        def predict() -> None:
+            split = self.recipe.evaluation_split
+            studies, columns = self.studies[split], ["id", "patient_id", "prediction", "reference"]
+            values = zip(studies.ids, studies.patients, self.write_reports(split), studies.reports, strict=True)
+            rows = [dict(zip(columns, row, strict=True)) for row in values]
+            self.folder.replacing(stage)
+            on_main_process(lambda: write_csv(self.folder / "predictions.csv", columns, rows, replace=True))
+
+        self.folder.ensure(stage, predict)
 
     @cached_property
     def files(self) -> dict[str, ImageFiles]:

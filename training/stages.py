@@ -10,13 +10,15 @@ from accelerate import PartialState
 from safetensors.torch import load_model, save_model
 from transformers import set_seed
 
+from cofe.evaluation.inference import batches
 from cofe.evaluation.inference import load_model as load_trained
 from cofe.evaluation.model_evaluation import predict_and_score, write_results
 from cofe.processing.errors import InputError
+from cofe.processing.outputs import remove
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.training.assembly import build_model, build_processor, generation_config
 from cofe.training.classifier import Classifier, build_classifier
-from cofe.training.collator import TrainingStudies, ValidationImages
+from cofe.training.collator import CoFECollator, TrainingStudies, ValidationImages
 from cofe.training.counterfactuals.averages import average_donors
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.counterfactuals.mining import mine_split
@@ -37,19 +39,36 @@ logger = logging.getLogger(__name__)
 
 
 class Stages(Run):
-    def complete(self) -> dict[str, Any]:
+    def trained_model(self) -> None:
         if not (self.folder.is_finished(self.plan.model) or self.folder.is_finished(self.plan.joint_training)):
             self._check_parts()
         if not (self.folder / "model").exists():
             self.write_recipe()
         self.folder.ensure(self.plan.model, self._publish)
         self.write_recipe()
+
+    def complete(self) -> dict[str, Any]:
+        self.trained_model()
         if self.recipe.uses_counterfactuals:
             self.folder.ensure(self.plan.counterfactuals, self._mine)
         else:
             self.folder.discard(self.plan.counterfactuals)
         self.folder.ensure(self.plan.evaluation, self._evaluate)
         return self.results()
+
+    def write_reports(self, split: str) -> list[str]:
+        images = self.images(split)
+
+        def write() -> list[str]:
+            model, processor = load_trained(self.folder / "model")
+            reports = []
+            for studies in batches(range(len(images)), "Generating"):
+                batch = CoFECollator(processor)([{images.key: images[study]} for study in studies])
+                ids = model.generate(**{name: tensor.to(model.device) for name, tensor in batch.items()})
+                reports += processor.post_process_image_text_to_text(ids)
+            return reports
+
+        return on_main_process(write)
 
     def _check_parts(self) -> None:
         """Assemble the model once, untrained, so that a wrong name or shape costs seconds and no earlier work."""
@@ -69,14 +88,14 @@ class Stages(Run):
     def images(self, split: str) -> Images:
         if not self.recipe.uses_cache:
             return self.files[split]
-        self.folder.ensure(self.plan.cache, self._cache)
+        self.folder.ensure(self.plan.cache[split], partial(self._cache, split))
         return CachedStates(self.folder / f"cache/{split}.npy")
 
-    def _cache(self) -> None:
-        stem = self._new_classifier().image_stem
-        self.folder.replacing(self.plan.cache)
-        for split in ("train", "validation"):
-            cache_states(stem, self.files[split], self.folder / f"cache/{split}.npy", self.recipe)
+    def _cache(self, split: str) -> None:
+        stem, path = self._new_classifier().image_stem, self.folder / f"cache/{split}.npy"
+        self.folder.replacing(self.plan.cache[split])
+        on_main_process(lambda: remove(path))  # an ablation's runs share one file by hard links
+        cache_states(stem, self.files[split], path, self.recipe)
 
     def _new_classifier(self) -> Classifier:
         # Seeding each stage afresh makes its result the same whether the earlier ones were run or reused.

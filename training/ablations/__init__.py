@@ -1,0 +1,1 @@
+"""Trains variants of a recipe with several seeds, and compares them."""
