@@ -12,6 +12,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from cofe.configuration_cofe import CoFEConfig
+from cofe.evaluation.adapters import CONFIG as ADAPTER_CONFIG
+from cofe.evaluation.adapters import find_adapter, merge_adapter
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.errors import InputError
 from cofe.processing.processing_cofe import CoFEProcessor
@@ -23,23 +25,35 @@ BATCH_SIZE = 16
 def load_model(
     name: str | Path, device: torch.device | None = None
 ) -> tuple[CoFEForConditionalGeneration, CoFEProcessor]:
-    """From a Hub id, a model folder or a run. The installed code is used; none from the folder or the Hub is run."""
-    source = _locate(name)
+    """From a Hub id, a model folder or a run. An adapter is merged into its base model.
+
+    The installed code is used; none from the folder or the Hub is run.
+    """
+    source = locate_model(name)
     try:
-        settings, _ = CoFEConfig.get_config_dict(source)
-        if settings.get("model_type") != CoFEConfig.model_type:
-            raise ValueError("it is not a CoFE model")
-        loaded: Any = CoFEForConditionalGeneration.from_pretrained(source, output_loading_info=True)
-        model, report = loaded
-        if report["missing_keys"]:
-            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
-        if model.generation_config.max_new_tokens is None:
-            raise ValueError("generation_config.json is missing or sets no max_new_tokens, so reports would be cut")
-        processor = CoFEProcessor.from_pretrained(source, trust_remote_code=False)
+        model, processor = _load(source)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().splitlines()[0][:300]
         raise InputError(f"{name}: cannot be loaded ({cause}); name a run, a model folder or a Hub id") from error
     return model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")), processor
+
+
+def locate_model(name: str | Path) -> str:
+    """The folder that holds the model's or the adapter's files, or else its Hub id."""
+    path = Path(name)
+    if path.exists():
+        for folder in (path, path / "model"):
+            if (folder / "config.json").is_file() or (folder / ADAPTER_CONFIG).is_file():
+                return str(folder)
+        raise InputError(f"{name}: holds no model; name a finished run or its model folder")
+    try:
+        validate_repo_id(str(name))
+    except HFValidationError:
+        raise InputError(f"{name}: no such folder; check the path") from None
+    # `run` or `runs/iu` with a typo looks like a Hub id, and asking the Hub for it would only confuse.
+    if isinstance(name, Path) or path.parent.is_dir():
+        raise InputError(f"{name}: no such folder; check the path")
+    return name
 
 
 def generate_reports(
@@ -108,18 +122,34 @@ def _expand(path: Path) -> list[tuple[Path, str | None]]:
     return [(file, None) for file in files] or [(path, f"{path}: holds no images; name image files or their folder")]
 
 
-def _locate(name: str | Path) -> str:
-    path = Path(name)
-    if path.exists():
-        for folder in (path, path / "model"):
-            if (folder / "config.json").is_file():
-                return str(folder)
-        raise InputError(f"{name}: holds no model; name a finished run or its model folder")
-    try:
-        validate_repo_id(str(name))
-    except HFValidationError:
-        raise InputError(f"{name}: no such folder; check the path") from None
-    # `run` or `runs/iu` with a typo looks like a Hub id, and asking the Hub for it would only confuse.
-    if isinstance(name, Path) or path.parent.is_dir():
-        raise InputError(f"{name}: no such folder; check the path")
-    return name
+def _load(
+    source: str, revision: str | None = None, adapters: tuple[str, ...] = ()
+) -> tuple[CoFEForConditionalGeneration, CoFEProcessor]:
+    """`adapters` are those that wait for this model as their base."""
+    adapter = find_adapter(source, revision)
+    if adapter is None:
+        model, processor = _load_whole(source, revision)
+    else:
+        if source in adapters:
+            raise ValueError("it is its own base model")
+        if Path(adapter.base_model).is_absolute() and not Path(adapter.base_model).is_dir():
+            raise ValueError(f"correct the base model in its {ADAPTER_CONFIG}: {adapter.base_model} is not there")
+        base = locate_model(adapter.base_model) if Path(adapter.base_model).is_dir() else adapter.base_model
+        model, processor = _load(base, adapter.base_revision, (*adapters, source))
+        model = merge_adapter(model, adapter)
+        processor.max_report_tokens = model.generation_config.max_new_tokens
+    if model.generation_config.max_new_tokens is None:
+        raise ValueError("generation_config.json is missing or sets no max_new_tokens, so reports would be cut")
+    return model, processor
+
+
+def _load_whole(source: str, revision: str | None) -> tuple[CoFEForConditionalGeneration, CoFEProcessor]:
+    pinned: dict[str, Any] = {"revision": revision} if revision else {}
+    settings, _ = CoFEConfig.get_config_dict(source, **pinned)
+    if settings.get("model_type") != CoFEConfig.model_type:
+        raise ValueError("it is not a CoFE model")
+    loaded: Any = CoFEForConditionalGeneration.from_pretrained(source, output_loading_info=True, **pinned)
+    model, report = loaded
+    if report["missing_keys"]:
+        raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+    return model, CoFEProcessor.from_pretrained(source, trust_remote_code=False, **pinned)

@@ -1,0 +1,79 @@
+"""Trains an adapter on L_RG, keeping the epoch with the lowest validation loss."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor
+from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
+
+from cofe.losses import IGNORE_INDEX
+from cofe.processing.processing_cofe import CoFEProcessor
+from cofe.training.collator import CoFECollator, TrainingStudies
+from cofe.training.joint_training import step_schedule
+from cofe.training.recipe import Recipe
+from cofe.training.stage_trainer import latest_checkpoint, training_arguments
+from cofe.training.trainer import CoFETrainer
+
+
+class AdapterTrainer(CoFETrainer):
+    """Validates by the loss for each report token: on a few dozen studies, CIDEr is too noisy to choose an epoch."""
+
+    @torch.no_grad()
+    def prediction_step(
+        self, model: Any, inputs: dict[str, Any], prediction_loss_only: bool, ignore_keys: list[str] | None = None
+    ) -> tuple[None, Tensor, Tensor]:
+        """Each study's summed loss and its count of tokens, so that the mean does not depend on the batches."""
+        inputs = self._prepare_inputs(inputs)
+        logits = model(**inputs).logits[:, :-1].float()
+        targets = inputs["labels"][:, -logits.shape[1] :]
+        losses = functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
+        return None, losses.view_as(targets).sum(dim=1), (targets != IGNORE_INDEX).sum(dim=1)
+
+
+def train_adapter(
+    model: PeftModel,
+    processor: CoFEProcessor,
+    train: TrainingStudies,
+    validation: TrainingStudies,
+    recipe: Recipe,
+    checkpoints: Path,
+) -> list[dict[str, Any]]:
+    """Leave `model` at its best epoch, and return the log. Its first `eval_loss` is the base model's."""
+    arguments = training_arguments(
+        recipe,
+        checkpoints,
+        learning_rate=recipe.learning_rate,
+        weight_decay=recipe.weight_decay,
+        num_train_epochs=recipe.epochs,
+        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=recipe.batch_size,
+        logging_strategy="epoch",
+        eval_on_start=latest_checkpoint(checkpoints) is None,
+        metric_for_best_model="loss",
+    )
+    trainer = AdapterTrainer(
+        model,
+        arguments,
+        data_collator=CoFECollator(processor),
+        train_dataset=train,
+        eval_dataset=validation,
+        compute_metrics=lambda output: {"loss": float(output.predictions.sum() / output.label_ids.sum())},
+        image_learning_rate=recipe.image_learning_rate,
+    )
+    if recipe.schedule == "step":
+        steps_an_epoch = len(trainer.get_train_dataloader()) // recipe.gradient_accumulation_steps
+        schedule = partial(step_schedule, recipe, steps_an_epoch)
+        trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
+    trainer.train_or_resume()
+    return trainer.state.log_history
+
+
+def before_and_after(log: list[dict[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The log's validation before training, and that of the epoch which was kept."""
+    before, *epochs = (entry for entry in log if "eval_loss" in entry)
+    return before, min(epochs, key=lambda entry: entry["eval_loss"])
