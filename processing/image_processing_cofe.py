@@ -41,6 +41,10 @@ class CoFEImageProcessor(BaseImageProcessor):
         self.image_mean = _per_channel(image_mean, "image_mean")
         self.image_std = _per_channel(image_std, "image_std")
 
+    def read(self, image: Any) -> Radiograph:
+        """`read_radiograph`, for a Python that has the model's code alone. The result may be passed as an image."""
+        return read_radiograph(image)
+
     def fetch_images(self, image_url_or_urls: Any) -> Any:
         """Leave inputs as they are: the inherited method would download URLs and clip 16-bit files to 8 bits."""
         return image_url_or_urls

@@ -5,7 +5,9 @@ from typing import Any
 
 from transformers import BatchFeature, ProcessorMixin
 
+from .chat import CHAT_TEMPLATE, are_chats, chat_images
 from .findings import FINDINGS
+from .image_processing_cofe import flatten_images
 from .prompts import FINDING_TOKEN, IMAGE_TOKEN, PAPER_INSTRUCTION, PROMPT_TOKEN, PROMPTS, REPORT_TOKEN
 
 IGNORE_INDEX = -100
@@ -44,7 +46,7 @@ class CoFEProcessor(ProcessorMixin):
         self.instruction = instruction
         self.image_seq_length = image_seq_length
         self.max_report_tokens = max_report_tokens
-        super().__init__(image_processor, tokenizer, chat_template=chat_template)
+        super().__init__(image_processor, tokenizer, chat_template=chat_template or CHAT_TEMPLATE)
 
     def __call__(  # type: ignore[override]
         self,
@@ -53,15 +55,22 @@ class CoFEProcessor(ProcessorMixin):
         reports: str | Sequence[str] | None = None,
         return_tensors: str | None = None,
         padding: Any = True,
+        videos: None = None,
+        audio: None = None,
     ) -> BatchFeature:
         """Give `pixel_values`, `input_ids` and `attention_mask`; with `reports`, the training `labels` too.
 
-        `images` are paths, PIL images, arrays or tensors. The prompt is learned, so `text` must be empty. Batches
-        are always padded, whatever `padding` says.
+        `images` are paths, PIL images, arrays or tensors. The prompt is learned, so `text` must be empty, or come
+        from `apply_chat_template`. Batches are always padded, whatever `padding` says.
         """
         if images is None:
-            raise ValueError("pass the radiographs as images=...")
-        if any([text] if isinstance(text, str) else text or ()):
+            raise ValueError('pass the radiographs as images=..., and to a pipeline with text=""')
+        if videos is not None or audio is not None:
+            raise ValueError("this model takes images, and no video or audio")
+        texts = [text] if isinstance(text, str) else text or []
+        if are_chats(texts):
+            images = chat_images(texts, list(flatten_images(images)))
+        elif any(texts):
             raise ValueError('this model has a learned prompt and takes no text; pass text="" or leave it out')
         pixel_values = self.image_processor(images, return_tensors=return_tensors)["pixel_values"]
         if reports is None:

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,23 +13,22 @@ from transformers import PreTrainedTokenizerFast
 
 from cofe.processing.prompts import PLACEHOLDERS
 
-# A vocabulary is published with the model, and a word that few reports have may be someone's name.
-MIN_REPORTS_PER_WORD = 5
+# A vocabulary is published with the model, and a word that few patients' reports have may be someone's name.
+MIN_PATIENTS_PER_WORD = 5
 _WORDS = re.compile(r"\w+|[^\w\s]")
 # Rarer characters are spelled in bytes.
 _CHARACTER_COVERAGE = 0.9995
 
 
-def learn_tokenizer(reports: Iterable[str], vocab_size: int, prompt_texts: Sequence[str] = ()) -> Any:
+def learn_tokenizer(
+    reports: Iterable[str], vocab_size: int, prompt_texts: Sequence[str] = (), patients: Sequence[str] = ()
+) -> Any:
     """A SentencePiece BPE tokenizer that keeps case and punctuation, and spells unknown characters in bytes."""
     texts = list(reports)
-    reports_with = Counter(word for text in texts for word in set(_WORDS.findall(text)))
-    chunks = {chunk for text in texts for chunk in text.split()}
-    rare = {
-        chunk for chunk in chunks if any(reports_with[word] < MIN_REPORTS_PER_WORD for word in _WORDS.findall(chunk))
-    }
+    hidden = rare_words(texts, patients)
+    rare = {chunk for chunk in {chunk for text in texts for chunk in text.split()} if words_of(chunk) & hidden}
     lines = [" ".join(chunk for chunk in text.split() if chunk not in rare) for text in texts]
-    lines += list(prompt_texts) * MIN_REPORTS_PER_WORD
+    lines += list(prompt_texts) * MIN_PATIENTS_PER_WORD
 
     learned = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
@@ -47,6 +47,19 @@ def learn_tokenizer(reports: Iterable[str], vocab_size: int, prompt_texts: Seque
         minloglevel=2,
     )
     return with_placeholders(_as_transformers(sentencepiece.SentencePieceProcessor(model_proto=learned.getvalue())))
+
+
+def rare_words(reports: Sequence[str], patients: Sequence[str] = ()) -> set[str]:
+    """The words that few patients' reports have. Without `patients`, each report is another patient's."""
+    words_by_patient: dict[object, set[str]] = defaultdict(set)
+    for patient, report in zip(patients or range(len(reports)), reports, strict=True):
+        words_by_patient[patient].update(map(sys.intern, words_of(report)))
+    patients_with = Counter(word for words in words_by_patient.values() for word in words)
+    return {word for word, count in patients_with.items() if count < MIN_PATIENTS_PER_WORD}
+
+
+def words_of(text: str) -> set[str]:
+    return set(_WORDS.findall(text))
 
 
 def with_placeholders(tokenizer: Any) -> Any:

@@ -61,6 +61,13 @@ def test_a_word_of_one_report_stays_out_of_the_vocabulary():
     assert not [piece for piece in TOKENIZER.get_vocab() if "uill" in piece or "feath" in piece]
 
 
+def test_a_word_of_one_patients_many_reports_stays_out_too():
+    reports = [*REPORTS[:40], *["Discussed with Quillfeather."] * 9]
+    assert "▁Quillfeather" in learn_tokenizer(reports, 700).get_vocab()
+    patients = [*map(str, range(40)), *["one"] * 9]
+    assert not [piece for piece in learn_tokenizer(reports, 700, patients=patients).get_vocab() if "uill" in piece]
+
+
 def test_input_that_would_be_ignored_is_refused():
     with pytest.raises(ValueError, match="takes no text"):
         processor()(images=DRAWN[0].pixels, text="Is there an effusion?")

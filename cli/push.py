@@ -1,0 +1,41 @@
+"""`cofe push`: publish a run on the Hugging Face Hub."""
+
+import argparse
+import json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a folder that `cofe train` wrote")
+    parser.add_argument("repo_id", metavar="ORG/NAME", help="the model's repository")
+    parser.add_argument("--public", action="store_true", help="default: private")
+    parser.add_argument("--dry-run", metavar="DIR", help="write what would go up to a new folder, and upload nothing")
+    parser.add_argument("--space", action="store_true", help="also publish the web demo as a Space")
+    parser.add_argument("--adapter", action="store_true", help="publish the LoRA adapter in place of the merged model")
+    parser.add_argument("--base", metavar="ORG/NAME", help="the Hub id of a base model that the run took from a folder")
+    parser.add_argument("--no-counterfactuals", action="store_true", help="leave out the splits and their study ids")
+    parser.add_argument(
+        "--upload-patient-data",
+        action="store_true",
+        help="put patients' images and reports in the splits, which the corpus's terms or the law may forbid",
+    )
+    parser.add_argument("--data", help="the run's corpus, if it has moved")
+    parser.add_argument("--json", action="store_true", help="print where each repository is, as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from cofe.training.publishing.push import push_to_hub
+
+    places = push_to_hub(
+        arguments.run,
+        arguments.repo_id,
+        public=arguments.public,
+        dry_run=arguments.dry_run,
+        space=arguments.space,
+        adapter=arguments.adapter,
+        base=arguments.base,
+        counterfactuals=not arguments.no_counterfactuals,
+        upload_patient_data=arguments.upload_patient_data,
+        data=arguments.data,
+    )
+    print(json.dumps(places) if arguments.json else "\n".join(f"{kind}: {place}" for kind, place in places.items()))
+    return 0

@@ -1,0 +1,35 @@
+"""Stages the counterfactual splits. They are written afresh, so they hold images and reports only where asked to."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from cofe.model_cards.model_card import CardFacts
+from cofe.processing.corpora.public_ids import public_id
+from cofe.processing.corpora.studies import UNKNOWN_TERMS
+from cofe.training.counterfactuals.rows import Counterfactual
+from cofe.training.counterfactuals.splits import check_against, read_splits, write_splits
+from cofe.training.studies import Studies
+
+logger = logging.getLogger(__name__)
+
+
+def stage_dataset(source: Path, folder: Path, facts: CardFacts, content: dict[str, Studies] | None) -> None:
+    """With `content`, the studies' images and reports go in too."""
+    mined = read_splits(source)
+    if content is not None:
+        check_against(mined, source, content)
+    rows = {split: [_with_public_ids(row) for row in rows] for split, rows in mined.rows.items()}
+    write_splits(folder, replace(mined, rows=rows, corpus=facts.corpus, terms=facts.terms), content)
+    logger.info("The splits hold %s", "ids, labels and patches alone" if content is None else "images and reports")
+    if facts.terms == UNKNOWN_TERMS and (example := next((row.id for each in rows.values() for row in each), None)):
+        logger.warning("Their ids look like %r; if such ids identify patients, add --no-counterfactuals", example)
+
+
+def _with_public_ids(row: Counterfactual) -> Counterfactual:
+    return replace(
+        row,
+        id=public_id(row.id),
+        negative_id=row.negative_id and public_id(row.negative_id),
+        sham_id=row.sham_id and public_id(row.sham_id),
+    )

@@ -1,0 +1,61 @@
+"""A model's reports on phantoms: the widget's examples, and what the staged model must reproduce."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cofe.evaluation.inference import write_reports
+from cofe.model_cards.model_card import Example
+from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.processing.corpora.phantoms import draw_phantom
+from cofe.processing.processing_cofe import CoFEProcessor
+from cofe.processing.radiographs import read_radiograph
+from cofe.processing.tokenizer import rare_words, words_of
+from cofe.training.studies import Studies
+
+logger = logging.getLogger(__name__)
+
+SHOWN = 3
+# The later ones stand in where a report is withheld.
+_DRAWN = ("No Finding", "Pleural Effusion", "Cardiomegaly", "Pneumothorax", "Consolidation", "Support Devices")
+_SEED = 2024  # no corpus of phantoms is drawn with it
+
+
+@dataclass(frozen=True)
+class Trial:
+    images: list[np.ndarray]
+    reports: list[str]
+    probabilities: np.ndarray  # [images, classes]
+
+
+def try_on_phantoms(model: CoFEForConditionalGeneration, processor: CoFEProcessor) -> Trial:
+    images = [
+        draw_phantom([] if name == "No Finding" else [name], np.random.default_rng([_SEED, number])).pixels
+        for number, name in enumerate(_DRAWN)
+    ]
+    reports, probabilities, _ = write_reports(model, processor, [read_radiograph(image) for image in images])
+    return Trial(images, reports, probabilities.numpy())
+
+
+def safe_to_show(reports: list[str], training: Studies | None) -> list[bool]:
+    """A model can recite: not a training report, nor a word that few patients' reports have, which may be a name."""
+    if training is None:
+        return [False] * len(reports)
+    rare = rare_words(training.reports, training.patients)
+    known = {" ".join(report.split()) for report in training.reports}
+    return [" ".join(report.split()) not in known and not words_of(report) & rare for report in reports]
+
+
+def write_examples(folder: Path, trial: Trial, is_safe: list[bool]) -> list[Example]:
+    (folder / "examples").mkdir()
+    examples = []
+    for number in sorted(sorted(range(len(_DRAWN)), key=lambda number: not is_safe[number])[:SHOWN]):
+        file = f"examples/phantom-{_DRAWN[number].lower().replace(' ', '-')}.png"
+        Image.fromarray(trial.images[number]).save(folder / file)
+        examples.append(Example(file, _DRAWN[number], trial.reports[number] if is_safe[number] else None))
+    if withheld := sum(example.report is None for example in examples):
+        logger.warning("%d of the card's %d examples show no report, as it may repeat a patient's", withheld, SHOWN)
+    return examples

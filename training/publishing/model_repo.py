@@ -1,0 +1,139 @@
+"""Stages a model's or an adapter's repository. The model is saved afresh, so no stray file of a run can go with it."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+
+from cofe.evaluation import adapters
+from cofe.evaluation.inference import load_model
+from cofe.model_cards import handler
+from cofe.model_cards.model_card import CardFacts, model_card
+from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.processing.corpora.studies import PHANTOM_TERMS
+from cofe.processing.errors import InputError
+from cofe.training.publishing.clean_load import check_in_clean_process
+from cofe.training.publishing.examples import Trial, safe_to_show, try_on_phantoms, write_examples
+from cofe.training.publishing.finished_run import public_name
+from cofe.training.publishing.upload import hub_errors
+from cofe.training.studies import Studies
+
+_CPU = torch.device("cpu")
+_REQUIREMENTS = ("transformers>=5.17,<6", "torch>=2.6", "pillow>=11", "pydicom>=3", "imagecodecs")
+# What transformers and timm note of where and how a part was loaded.
+_LOCAL_KEYS = {"_name_or_path", "name_or_path", "is_local", "local_files_only", "cache_dir", "file"}
+
+
+def stage_model(source: Path, folder: Path, facts: CardFacts, training: Studies | None) -> None:
+    """`training` is what the examples' reports are checked against."""
+    model, processor = load_model(source, _CPU)
+    model.drop_training_parts()
+    trial = try_on_phantoms(model.float(), processor)
+    facts = _with_model(facts, model)
+    # A model that is adapted from this one learns its terms from here.
+    model.config.corpora = _corpora(facts)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    for name in ("config.json", "processor_config.json", "tokenizer_config.json"):
+        _rewrite(folder / name, _without_local_keys)
+    if facts.is_adapted and (source / adapters.RECORD).is_file():
+        _copy_record(source, folder, facts)
+    shutil.copyfile(handler.__file__, folder / "handler.py")
+    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in facts.requirements), encoding="utf-8")
+    del model  # the clean process needs the memory
+    _write_card(folder, facts, trial, training)
+    check_in_clean_process(folder, trial)
+
+
+def stage_adapter(
+    run: Path, folder: Path, facts: CardFacts, training: Studies | None, token: str | None, is_dry_run: bool
+) -> None:
+    adapter = _read_adapter(run)
+    model, processor = load_model(run / "model", _CPU)
+    trial = try_on_phantoms(model.float(), processor)
+    facts = _with_model(facts, model)
+    facts = replace(facts, requirements=[*facts.requirements, "peft>=0.18"], base_revision=adapter.base_revision)
+    del model
+
+    folder.mkdir()
+    for name in adapters.FILES:
+        shutil.copyfile(adapter.folder / name, folder / name)
+    _rewrite(folder / adapters.CONFIG, lambda config: config | {"base_model_name_or_path": facts.base_model})
+    _copy_record(adapter.folder, folder, facts)
+    _write_card(folder, facts, trial, training)
+
+    with TemporaryDirectory() as copy:
+        # Saved again with the installed code, because the clean process runs the code that it finds with the base.
+        for part in _load_base(adapter, str(facts.base_model), token, is_dry_run):
+            part.save_pretrained(copy)
+        check_in_clean_process(folder, trial, Path(copy))
+
+
+def _read_adapter(run: Path) -> adapters.Adapter:
+    try:
+        adapter = adapters.find_adapter(str(run / "adapter"))
+    except ValueError as error:
+        raise InputError(f"{run / 'adapter'}: {error}; remove it, and repeat the run's `cofe train` command") from None
+    if adapter is None:
+        raise InputError(f"{run / 'adapter'}: holds no adapter; remove it, and repeat the run's `cofe train` command")
+    return adapter
+
+
+def _load_base(adapter: adapters.Adapter, base_id: str, token: str | None, is_dry_run: bool) -> tuple[Any, Any]:
+    """The base that the adapter's users will get. It may not be on the Hub yet when a dry run is made."""
+    source = adapter.base_model
+    if not (is_dry_run and Path(source).is_absolute()):
+        with hub_errors(base_id):
+            source = snapshot_download(base_id, revision=adapter.base_revision, token=token, ignore_patterns="*.py")
+    if adapters.find_adapter(source) is not None:
+        raise InputError(f"{base_id}: is itself an adapter, which peft cannot build on; leave out --adapter")
+    base, processor = load_model(Path(source), _CPU)
+    if adapters.base_fingerprint(base) != adapter.record["base_fingerprint"]:
+        raise InputError(f"{base_id}: is not the model that the adapter was trained on; name that one with --base")
+    return base, processor
+
+
+def _with_model(facts: CardFacts, model: CoFEForConditionalGeneration) -> CardFacts:
+    config = model.config
+    corpora = [(public_name(each["name"], each["terms"]), each["terms"]) for each in getattr(config, "corpora", [])]
+    uses_timm = config.vision_config.model_type == "timm_wrapper"
+    return replace(
+        facts,
+        # A run puts its own corpus last.
+        earlier_corpora=corpora[:-1] if facts.recipe else corpora,
+        parameters=model.num_parameters(),
+        image_size=config.image_size,
+        requirements=[*_REQUIREMENTS, *["timm>=1.0.15"] * uses_timm],
+    )
+
+
+def _corpora(facts: CardFacts) -> list[dict[str, str]]:
+    return [{"name": name, "terms": terms} for name, terms in [*facts.earlier_corpora, (facts.corpus, facts.terms)]]
+
+
+def _copy_record(source: Path, folder: Path, facts: CardFacts) -> None:
+    shutil.copyfile(source / adapters.RECORD, folder / adapters.RECORD)
+    public = {"base_model": facts.base_model, "corpora": _corpora(facts)}
+    _rewrite(folder / adapters.RECORD, lambda record: record | public)
+
+
+def _write_card(folder: Path, facts: CardFacts, trial: Trial, training: Studies | None) -> None:
+    is_safe = [True] * len(trial.reports) if facts.terms == PHANTOM_TERMS else safe_to_show(trial.reports, training)
+    facts = replace(facts, examples=write_examples(folder, trial, is_safe))
+    model_card(facts).save(folder / "README.md")
+
+
+def _rewrite(path: Path, change: Callable[[Any], Any]) -> None:
+    path.write_text(json.dumps(change(json.loads(path.read_bytes())), indent=2) + "\n", encoding="utf-8")
+
+
+def _without_local_keys(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_local_keys(part) for key, part in value.items() if key not in _LOCAL_KEYS}

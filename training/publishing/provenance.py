@@ -1,0 +1,70 @@
+"""What a run was made from. It is recorded as the run trains, because the files may be gone when it is published."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cofe.processing.corpora.storage import Corpus
+from cofe.processing.corpora.studies import UNKNOWN_TERMS
+from cofe.processing.errors import InputError
+from cofe.processing.outputs import write_text
+from cofe.training.recipe import Recipe
+
+FORMAT_VERSION = 1
+RECORD = "provenance.json"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`local_paths` are the recipe's values that named files: `models/gpt2` could as well have been a Hub id."""
+
+    corpus: str = ""
+    terms: str = UNKNOWN_TERMS
+    labeler: str = ""
+    studies: dict[str, int] = field(default_factory=dict)
+    local_paths: list[str] = field(default_factory=list)
+
+
+def write_provenance(run: Path, recipe: Recipe, corpus: Corpus) -> None:
+    studies = {name: len(split) for name, split in corpus.splits.items()}
+    provenance = Provenance(corpus.name, corpus.terms, corpus.labeler, studies, existing_paths(recipe.model_dump()))
+    record = {"format_version": FORMAT_VERSION, **asdict(provenance)}
+    write_text(run / RECORD, json.dumps(record, indent=2) + "\n", replace=True)
+
+
+def read_provenance(run: Path) -> Provenance:
+    if not (run / RECORD).is_file():
+        raise InputError(f"{run}: has no {RECORD}, so its corpus's terms are unknown; repeat its `cofe train` command")
+    record = read_record(run / RECORD, FORMAT_VERSION)
+    try:
+        return Provenance(**{name: record[name] for name in asdict(Provenance())})
+    except KeyError as error:
+        raise InputError(f"{run / RECORD}: lacks {error}; repeat the run's `cofe train` command") from None
+
+
+def read_record(path: Path, version: int) -> dict[str, Any]:
+    """A JSON object whose `format_version` is at most `version`."""
+    try:
+        record = json.loads(path.read_bytes())
+        is_newer = record["format_version"] > version
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path}: is damaged; restore it, or remove it and repeat the command that wrote it") from None
+    if is_newer:
+        raise InputError(f"{path}: was written by a newer cofe; upgrade cofe")
+    return record
+
+
+def existing_paths(settings: Any) -> list[str]:
+    # Unlike Path.exists, this takes a sentence that is too long to be a file's name.
+    return sorted({text for text in strings_in(settings) if os.path.exists(text)})  # noqa: PTH110
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(part)
