@@ -1,0 +1,34 @@
+"""`cofe audit`: co-occurrence and sentence-order bias, in a corpus and in a model's reports."""
+
+import argparse
+import json
+
+_OPTIONS = ("model", "predictions", "split", "out", "labeler", "uncertain", "prediction_column", "id_column")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a run, a model folder or a Hub id")
+    parser.add_argument("--data", required=True, help="prepared data, or any corpus that `cofe prepare` reads")
+    parser.add_argument(
+        "--split", choices=("train", "validation", "test"), help="default: train for a corpus alone, otherwise test"
+    )
+    parser.add_argument("--out", metavar="PAGE.html", help="write a page with the heat maps")
+    parser.add_argument("--json", action="store_true", help="print every figure as JSON, instead of a summary")
+    parser.add_argument("--labeler", help="rules (default), chexbert, a CheXbert checkpoint or a vocabulary file")
+    parser.add_argument(
+        "--uncertain", choices=("negative", "positive"), default="negative", help="how doubt counts (default: negative)"
+    )
+
+    files = parser.add_argument_group("anyone's reports, in place of MODEL")
+    files.add_argument("--predictions", metavar="FILE", help="a run, or a file that `cofe evaluate` reads")
+    for name in ("prediction", "id"):
+        files.add_argument(f"--{name}-column", metavar="NAME", help=f"where the {name} column has an unusual name")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from cofe.evaluation.audit_summary import format_summary
+    from cofe.model_cards.audit import audit
+
+    result = audit(arguments.data, **{name: getattr(arguments, name) for name in _OPTIONS})
+    print(json.dumps(result) if arguments.json else format_summary(result))
+    return 0

@@ -1,0 +1,144 @@
+"""The tables of an audit, for every ordered pair of findings (A, B). The paper is Song et al. (2024)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from cofe.evaluation.audit_counts import MIN_SUPPORT, Difference, Share, share_of
+from cofe.evaluation.clinical import present
+from cofe.processing.findings import FINDINGS, NO_FINDING, Status
+from cofe.processing.reports.labelers import Labeler
+from cofe.processing.reports.sentences import split_sentences
+
+PAIRS = tuple(permutations(range(len(FINDINGS)), 2))
+NOT_DESCRIBED = -1
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What some reports say. `patients` is [reports], and the others [reports, 13]."""
+
+    present: np.ndarray
+    denied: np.ndarray
+    first_sentence: np.ndarray
+    patients: np.ndarray
+
+    def share(self, hits: np.ndarray, group: np.ndarray) -> Share:
+        return share_of(hits, group, self.patients)
+
+
+def read_findings(
+    reports: Sequence[str], patients: np.ndarray, labeler: Labeler, uncertain: str, labels: np.ndarray | None = None
+) -> Readings:
+    """`labels` are the whole reports' `Status` codes, where those are known already."""
+    labels = (labeler.label(reports) if labels is None else labels)[:, :NO_FINDING]
+    return Readings(present(labels, uncertain), labels == Status.NEGATIVE, first_sentences(reports, labeler), patients)
+
+
+def first_sentences(reports: Sequence[str], labeler: Labeler) -> np.ndarray:
+    """[reports, 13]: the number of the first sentence that affirms, doubts or denies each finding."""
+    progress = tqdm(reports, desc="Splitting sentences", unit="report", delay=2, leave=False, disable=None)
+    split = [split_sentences(report) for report in progress]
+    distinct = list(dict.fromkeys(sentence for sentences in split for sentence in sentences))
+    describes = dict(zip(distinct, labeler.label(distinct)[:, :NO_FINDING] != Status.UNMENTIONED, strict=True))
+    first = np.full((len(reports), len(FINDINGS)), NOT_DESCRIBED)
+    for row, sentences in zip(first, split, strict=True):
+        for number in reversed(range(len(sentences))):
+            row[describes[sentences[number]]] = number
+    return first
+
+
+def conditional_table(readings: Readings, a: int, b: int) -> dict[str, Share]:
+    """Table 1: P(B+ | A+), P(B- | A+), P(B+ | A-) and P(B- | A-).
+
+    As there, a column need not sum to one: a report may neither affirm nor deny B.
+    """
+    states = {"present": readings.present, "denied": readings.denied}
+    return {
+        f"{of_b}_given_{of_a}": readings.share(states[of_b][:, b], states[of_a][:, a])
+        for of_a in states
+        for of_b in states
+    }
+
+
+def coupling(readings: Readings, a: int, b: int) -> Difference:
+    """P(B+ | A+) less P(B+ | not A+): zero for independent findings, and one for findings that always go together."""
+    has_a, has_b = readings.present[:, a], readings.present[:, b]
+    return Difference((readings.share(has_b, has_a),), (readings.share(has_b, ~has_a),))
+
+
+def sentence_order(readings: Readings, a: int, b: int) -> tuple[Share, int]:
+    """Figure 1(c): how often A's sentence comes before B's; and the reports that bring both up in one sentence."""
+    of_a, of_b = readings.first_sentence[:, a], readings.first_sentence[:, b]
+    has_both = (of_a != NOT_DESCRIBED) & (of_b != NOT_DESCRIBED)
+    return readings.share(of_a < of_b, has_both & (of_a != of_b)), int((has_both & (of_a == of_b)).sum())
+
+
+def false_reports(predicted: Readings, truth: Readings, a: int, b: int) -> Difference:
+    """Among studies that lack B: how often it is reported where A is there, less how often where A is not."""
+    says_b, has_a, lacks_b = predicted.present[:, b], truth.present[:, a], ~truth.present[:, b]
+    return Difference((truth.share(says_b, lacks_b & has_a),), (truth.share(says_b, lacks_b & ~has_a),))
+
+
+def describe(readings: Readings) -> dict[str, Any]:
+    """One set of reports, as plain data."""
+    couplings = [coupling(readings, a, b) for a, b in PAIRS]
+    pairs = []
+    for (a, b), difference, described in zip(PAIRS, couplings, _judged(couplings, readings), strict=True):
+        a_first, same_sentence = sentence_order(readings, a, b)
+        shares = conditional_table(readings, a, b) | {"present_given_absent": difference.subtracted[0]}
+        pairs.append(
+            {"a": FINDINGS[a], "b": FINDINGS[b]}
+            | {name: share.described() for name, share in shares.items()}
+            | {"coupling": described, "a_first": a_first.described(), "same_sentence": same_sentence}
+        )
+    states = {"present": readings.present, "denied": readings.denied}
+    states["described"] = readings.first_sentence != NOT_DESCRIBED
+    return {
+        "n": len(readings.patients),
+        "findings": {
+            name: {state: int(array[:, column].sum()) for state, array in states.items()}
+            for column, name in enumerate(FINDINGS)
+        },
+        "usual_order_share": _usual_order_share([pair["a_first"] for pair in pairs]),
+        "pairs": pairs,
+    }
+
+
+def compare(predicted: Readings, truth: Readings) -> list[dict[str, Any]]:
+    """A model's reports against the references of the same studies, pair by pair."""
+    own = [coupling(predicted, a, b) for a, b in PAIRS]
+    excesses = [difference - coupling(truth, a, b) for difference, (a, b) in zip(own, PAIRS, strict=True)]
+    errors = [false_reports(predicted, truth, a, b) for a, b in PAIRS]
+    verdicts = (_judged(measure, predicted, truth) for measure in (own, excesses, errors))
+    return [
+        {
+            "a": FINDINGS[a],
+            "b": FINDINGS[b],
+            "excess_coupling": excess,
+            # A model that merely fails to keep two findings apart has an excess too, and couples nothing.
+            "over_coupled": excess["clear"] and coupled["clear"],
+            "false_reports": error.added[0].described(),
+            "false_reports_without_a": error.subtracted[0].described(),
+            "excess_false_reports": gap,
+        }
+        for (a, b), error, coupled, excess, gap in zip(PAIRS, errors, *verdicts, strict=True)
+    ]
+
+
+def _judged(differences: list[Difference], *sources: Readings) -> list[dict[str, Any]]:
+    """One measure for every pair. A pair is tested if its groups are large enough, and any report states B."""
+    is_stated = np.any([source.present.any(axis=0) for source in sources], axis=0).tolist()
+    tested = [one.support >= MIN_SUPPORT and is_stated[b] for one, (_, b) in zip(differences, PAIRS, strict=True)]
+    return [one.described(is_tested, sum(tested)) for one, is_tested in zip(differences, tested, strict=True)]
+
+
+def _usual_order_share(orders: list[dict[str, Any]]) -> float | None:
+    """How often two findings come in the commoner of their two orders: near a half if shuffled, one if fixed."""
+    supported = [order for order in orders if order["of"] >= MIN_SUPPORT]
+    usual = sum(max(order["count"], order["of"] - order["count"]) for order in supported)
+    return usual / sum(order["of"] for order in supported) if supported else None
