@@ -14,21 +14,32 @@ _LONGEST_SIDE = 768
 def render_explanation(
     name: str, original: np.ndarray, counterfactual: np.ndarray | None, result: dict[str, Any]
 ) -> str:
-    """Both images are [height, width] in 0..1. They are drawn at the proportions of `original`."""
+    """Both images are [height, width] in 0..1."""
+    shown = shown_explanation(original, counterfactual, result)
+    return render("explanation.html.jinja", name=name.encode(errors="replace").decode(), shown=shown)
+
+
+def shown_explanation(
+    original: np.ndarray, counterfactual: np.ndarray | None, result: dict[str, Any]
+) -> dict[str, Any]:
+    """What the `explanation` macro takes. The counterfactual is drawn at the proportions of `original`."""
+    original = at_page_size(original)
     height, width = original.shape
-    scale = min(_LONGEST_SIDE / max(height, width), 1)
-    size = (max(round(width * scale), 1), max(round(height * scale), 1))
     before, after = marked_differences(result["report"], result["counterfactual_report"] or result["report"])
-    return render(
-        "explanation.html.jinja",
-        name=name.encode(errors="replace").decode(),
-        original=_resized(original, size),
-        counterfactual=None if counterfactual is None else _resized(counterfactual, size),
-        summary=in_words(result),
-        words_before=before,
-        words_after=after,
-        result=result,
-    )
+    return {
+        "original": original,
+        "counterfactual": None if counterfactual is None else _resized(counterfactual, (width, height)),
+        "summary": in_words(result),
+        "words_before": before,
+        "words_after": after,
+        "result": result,
+    }
+
+
+def at_page_size(pixels: np.ndarray) -> np.ndarray:
+    height, width = pixels.shape
+    scale = min(_LONGEST_SIDE / max(height, width), 1)
+    return _resized(pixels, (max(round(width * scale), 1), max(round(height * scale), 1)))
 
 
 def in_words(result: dict[str, Any]) -> str:
@@ -48,7 +59,7 @@ def in_words(result: dict[str, Any]) -> str:
     if strays := ", ".join(result["stray_findings"]):
         return f"This explanation is not reliable. {change} But it also brings in {strays}, which neither image shows."
     if result["sham_flipped"] is None:
-        cure = " Real donors (--bank) may have one." if result["donor"] == "average" else ""
+        cure = " Real donors (cofe explain --bank) may have one." if result["donor"] == "average" else ""
         return f"{change} This is unchecked: no sham donor shows {finding} to the model.{cure}"
     if result["sham_flipped"]:
         return (

@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import re
+from configparser import ConfigParser
 from importlib import metadata, resources
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
@@ -9,10 +11,11 @@ from zipfile import ZipFile, ZipInfo
 from cofe import __version__
 from cofe.processing.errors import InputError
 
+_PACKAGE = Path(str(resources.files("cofe")))
 # In an editable install each of these is a folder of its own, outside the package's.
 _SUBPACKAGES = ("processing", "training", "evaluation", "model_cards", "cli")
 _SUFFIXES = {".py", ".typed", ".yaml"}
-_FIELDS = ("Summary", "License", "Requires-Python", "Provides-Extra", "Requires-Dist")
+_FIELDS = ("Summary", "License", "Requires-Python")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: cofe\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -21,6 +24,9 @@ def write_wheel(folder: Path) -> Path:
     distribution, info = _distribution(), f"cofe-{__version__}.dist-info"
     fields = [("Metadata-Version", "2.1"), ("Name", "cofe"), ("Version", __version__)]
     fields += [(name, value) for name in _FIELDS for value in distribution.metadata.get_all(name, [])]
+    fields += [("Requires-Dist", line) for line in _declared_requirements()]
+    extras = re.findall(r"""extra == ["'](.+?)["']""", "\n".join(_declared_requirements()))
+    fields += [("Provides-Extra", extra) for extra in sorted(set(extras))]
     details = {
         "METADATA": "".join(f"{name}: {value}\n" for name, value in fields),
         "WHEEL": _WHEEL,
@@ -43,7 +49,23 @@ def write_wheel(folder: Path) -> Path:
 
 def requirements() -> list[str]:
     """What cofe needs without its extras."""
-    return [line for line in _distribution().requires or [] if "extra ==" not in line]
+    return [line for line in _declared_requirements() if "extra ==" not in line]
+
+
+def _declared_requirements() -> list[str]:
+    if (checkout := _checkout()) is None:
+        return _distribution().requires or []
+    # An editable install's metadata is as old as the install, while its code follows the checkout.
+    setup = ConfigParser()
+    setup.read(checkout / "setup.cfg", encoding="utf-8")
+    groups = {"": setup["options"]["install_requires"]}
+    groups |= {f'; extra == "{extra}"': lines for extra, lines in setup["options.extras_require"].items()}
+    return [line + marker for marker, lines in groups.items() for line in lines.splitlines() if line]
+
+
+def _checkout() -> Path | None:
+    """The folder that an editable install runs from."""
+    return None if (_PACKAGE / _SUBPACKAGES[0]).is_dir() else _PACKAGE.parent
 
 
 def _distribution() -> metadata.Distribution:
@@ -54,10 +76,9 @@ def _distribution() -> metadata.Distribution:
 
 
 def _package_files() -> dict[str, bytes]:
-    root = Path(str(resources.files("cofe")))
-    folders = {"cofe": root}
-    if not (root / _SUBPACKAGES[0]).is_dir():
-        folders |= {f"cofe/{name}": root.parent / name for name in _SUBPACKAGES}
+    folders = {"cofe": _PACKAGE}
+    if checkout := _checkout():
+        folders |= {f"cofe/{name}": checkout / name for name in _SUBPACKAGES}
     return {
         f"{package}/{path.relative_to(folder).as_posix()}": path.read_bytes()
         for package, folder in folders.items()

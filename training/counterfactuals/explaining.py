@@ -4,11 +4,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from cofe.evaluation.inference import load_model, write_reports
 from cofe.evaluation.model_evaluation import opened_corpus
+from cofe.model_cards.explained_image import explain_image
 from cofe.model_cards.explanation_page import render_explanation
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.errors import InputError
@@ -41,32 +41,15 @@ def explain(
         refuse_existing(Path(out))
     radiograph = read_radiograph(image)
     loaded, processor = load_model(model)
-    inputs = processor(images=radiograph, return_tensors="pt").to(loaded.device)
 
     donors: dict[str, Any] = {}
     if bank is not None:
         finding, donors = _real_donors(loaded, processor, radiograph, Path(image), finding, bank)
     elif loaded.average_donor(CLASSES[-1]) is None:
         raise InputError(f"{model}: had too few normal studies for a built-in donor; add --bank DATA")
-    explanation = loaded.explain(**inputs, finding=finding, **donors)
-
-    report, counterfactual_report = (
-        None if ids is None else processor.post_process_image_text_to_text(ids)[0]
-        for ids in (explanation.report_ids, explanation.counterfactual_report_ids)
-    )
-    names = ("finding", "patches", "probability_before", "probability_after", "threshold", "flipped", "sham_flipped")
-    result = {name: getattr(explanation, name) for name in names} | {
-        "grid": list(explanation.grid),
-        "stray_findings": list(explanation.stray_findings),
-        "report": report,
-        "counterfactual_report": counterfactual_report,
-        "donor": "average" if bank is None else "bank",
-        "warnings": radiograph.warnings,
-    }
+    result, counterfactual = explain_image(loaded, processor, radiograph, finding, donors)
     if out is not None:
-        swapped = explanation.counterfactual_pixel_values
-        grey = None if swapped is None else _grey_levels(swapped, processor)
-        write_text(Path(out), render_explanation(Path(image).name, radiograph.pixels, grey, result))
+        write_text(Path(out), render_explanation(Path(image).name, radiograph.pixels, counterfactual, result))
     return result
 
 
@@ -113,10 +96,3 @@ def _real_donors(
 
 def _is_same_file(listed: str, path: Path) -> bool:
     return listed.endswith(path.name) and Path(listed).resolve() == path.resolve()
-
-
-def _grey_levels(pixel_values: Tensor, processor: CoFEProcessor) -> Any:
-    image_processor = processor.image_processor
-    return (
-        pixel_values[0, 0].to("cpu", torch.float32) * image_processor.image_std[0] + image_processor.image_mean[0]
-    ).numpy()
