@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from cofe.evaluation.baselines import score_with_baselines
-from cofe.evaluation.inference import batches, load_model, write_reports
+from cofe.evaluation.inference import BATCH_SIZE, load_model, write_reports
+from cofe.evaluation.processes import join_processes, on_main_process, shared_map
 from cofe.evaluation.scorer import Scorer
 from cofe.image_encoder import summary_token
 from cofe.modeling_cofe import CoFEForConditionalGeneration
@@ -33,17 +35,23 @@ def evaluate_model(
 ) -> dict[str, Any]:
     """Generate for `split` of a corpus or prepared data, and return what metrics.json holds.
 
-    `out` is a new folder for predictions.csv and metrics.json. `Scorer` lists the `scoring` options.
+    `out` is a new folder for predictions.csv and metrics.json. `Scorer` lists the `scoring` options. Under
+    `accelerate launch` the processes share the studies.
     """
+    join_processes()
     if out is not None:
-        refuse_existing(Path(out))
+        on_main_process(lambda: refuse_existing(Path(out)))
     with opened_corpus(data) as corpus:
         rows, metrics = predict_and_score(model, corpus, split, **scoring)
     if out is not None:
-        with staged(Path(out)) as draft:
-            draft.mkdir()
-            write_results(draft, rows, metrics)
+        on_main_process(lambda: _write_folder(Path(out), rows, metrics))
     return metrics
+
+
+def _write_folder(out: Path, rows: list[dict[str, str]], metrics: dict[str, Any]) -> None:
+    with staged(out) as draft:
+        draft.mkdir()
+        write_results(draft, rows, metrics)
 
 
 @contextmanager
@@ -59,19 +67,24 @@ def opened_corpus(data: str | Path) -> Iterator[Corpus]:
 def predict_and_score(
     model_name: str | Path, corpus: Corpus, split: str, **scoring: Any
 ) -> tuple[list[dict[str, str]], dict[str, Any]]:
+    """Every process calls it, and gets the whole result. They share whole batches, so their number changes nothing."""
+    device = join_processes().device
     if split not in corpus.splits or not len(corpus.splits[split]):
         raise InputError(f"{corpus.name}: has no studies in a split called {split!r}; choose another split")
     studies, train = corpus.splits[split][:], corpus.splits["train"][:]
     scoring |= {"ids": studies["id"], "patient_ids": studies["patient_id"]}
     Scorer(studies["report"], **scoring)  # a bad option should fail now, not after the long part
-    model, processor = load_model(model_name)
+    model, processor = load_model(model_name, device)
 
-    predictions, features = [], []
-    for paths in batches(studies["image_path"], "Generating"):
+    def generate(paths: Sequence[str]) -> tuple[list[str], Tensor]:
         reports, _, states = write_reports(model, processor, [read_radiograph(path) for path in paths])
-        predictions += reports
-        features.append(_features(model, states))
-    metrics = score_with_baselines(
+        return reports, _features(model, states)
+
+    written = shared_map(generate, _batches(studies["image_path"]), "Generating")
+    predictions = [report for reports, _ in written for report in reports]
+    features = [batch for _, batch in written]
+    score = partial(
+        score_with_baselines,
         predictions,
         studies["report"],
         train_reports=train["report"],
@@ -79,6 +92,7 @@ def predict_and_score(
         retrieved_reports=_retrieve(model, processor, features, studies["patient_id"], train, scoring.get("seed", 0)),
         **scoring,
     )
+    metrics = on_main_process(score)
     columns = {
         "id": studies["id"],
         "patient_id": studies["patient_id"],
@@ -107,18 +121,23 @@ def _retrieve(
     pool = sorted(np.random.default_rng(seed).permutation(len(train["id"]))[:MAX_RETRIEVAL_STUDIES].tolist())
     if not pool:
         return None
-    encoded = []
-    for batch in batches(pool, "Encoding for retrieval"):
+
+    def encode(batch: Sequence[int]) -> Tensor:
         images = [read_radiograph(train["image_path"][study]) for study in batch]
         pixel_values = processor(images=images, return_tensors="pt")["pixel_values"].to(model.device)
-        encoded.append(_features(model, model.image_stem(pixel_values)))
-    keys = torch.cat(encoded)
+        return _features(model, model.image_stem(pixel_values))
+
+    keys = torch.cat(shared_map(encode, _batches(pool), "Encoding for retrieval"))
     pool_patients = np.array([train["patient_id"][study] for study in pool])
     nearest = [
         (keys @ query).masked_fill(torch.from_numpy(pool_patients == patient), -torch.inf).argmax()
         for query, patient in zip(torch.cat(queries), patients, strict=True)
     ]
     return [train["report"][pool[index]] for index in nearest]
+
+
+def _batches(items: Sequence[Any]) -> list[Sequence[Any]]:
+    return [items[start : start + BATCH_SIZE] for start in range(0, len(items), BATCH_SIZE)]
 
 
 @torch.no_grad()

@@ -69,7 +69,7 @@ class Contrast(nn.Module):
                 self._waiting.append(step_keys)
 
         keys = torch.cat([step_keys, self.queue[: int(self.queued)].float()])
-        temperature = self.temperature.float().clamp(*TEMPERATURE_RANGE)
+        temperature = self.temperature.float().squeeze().clamp(*TEMPERATURE_RANGE)
         # Dividing by the temperature would magnify the rounding of half-precision similarities.
         with torch.autocast(images.device.type, enabled=False):
             contrastive = image_report_contrastive_loss(

@@ -278,8 +278,8 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         config = self.config
         embeddings = _fill(embeddings, input_ids == config.image_token_id, self.visual_projection(visual))
         if self.prompt_embeddings is not None:
-            prompt = self.prompt_embeddings.weight.expand(len(input_ids), -1, -1)
-            embeddings = _fill(embeddings, input_ids == config.prompt_token_id, prompt)
+            prompt = self.prompt_embeddings(torch.arange(config.prompt_length, device=input_ids.device))
+            embeddings = _fill(embeddings, input_ids == config.prompt_token_id, prompt.expand(len(input_ids), -1, -1))
         if self.finding_embeddings is not None and config.finding_token_id is not None and findings is not None:
             rows = 2 * torch.arange(findings.shape[1], device=findings.device) + findings.long()
             embeddings = _fill(embeddings, input_ids == config.finding_token_id, self.finding_embeddings(rows))
@@ -299,4 +299,4 @@ def _fill(embeddings: Tensor, placeholders: Tensor, values: Tensor) -> Tensor:
         raise ValueError(
             f"each prompt needs {values.shape[1]} placeholders of this kind; use the processor saved with the model"
         )
-    return embeddings.masked_scatter(placeholders[..., None], values.to(embeddings.dtype))
+    return embeddings.masked_scatter(placeholders[..., None].to(embeddings.device), values.to(embeddings))

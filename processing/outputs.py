@@ -1,5 +1,8 @@
 """Outputs appear whole or not at all, and never replace what someone else put there."""
 
+import errno
+import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -7,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import InputError
+
+_LEFTOVER = re.compile(r"\.(partial|old)-[0-9a-f]{8}-")
 
 
 def refuse_existing(path: Path) -> None:
@@ -45,6 +50,32 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_at_once(path: Path) -> None:
+    """Killed halfway, `remove` would leave part of a folder under the name of the whole."""
+    if path.is_symlink() or path.exists():
+        remove(path.rename(_sibling(path, "old")))
+
+
+def is_leftover(path: Path) -> bool:
+    """Whether this is a draft, or something half removed, of the kind that a killed process leaves."""
+    return _LEFTOVER.match(path.name) is not None
+
+
+def flush(path: Path) -> None:
+    """Have a file, or a folder and the files directly in it, reach the disk, so that they survive a power cut."""
+    if os.name != "posix":
+        return
+    for each in [*(child for child in path.iterdir() if child.is_file()), path] if path.is_dir() else [path]:
+        descriptor = os.open(each, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network disks have no such call
+                raise
+        finally:
+            os.close(descriptor)
 
 
 def _sibling(path: Path, role: str) -> Path:

@@ -3,12 +3,12 @@
 import ctypes
 import platform
 from contextlib import AbstractContextManager
-from datetime import timedelta
 from typing import Any
 
 import torch
 from accelerate import PartialState
 
+from cofe.evaluation.processes import join_processes
 from cofe.processing.errors import InputError
 
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -17,8 +17,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def start_processes() -> PartialState:
     reuse_freed_memory()
-    # The others wait while one process prepares or evaluates, which can outlast NCCL's ten minutes.
-    return PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(days=1))
+    return join_processes()
 
 
 def reuse_freed_memory() -> None:

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelerate import PartialState
 from torch.optim.lr_scheduler import LambdaLR
 
+from cofe.evaluation.processes import wants_fsdp
 from cofe.evaluation.text_metrics import text_scores
 from cofe.losses import IGNORE_INDEX
 from cofe.modeling_cofe import CoFEForConditionalGeneration
@@ -17,12 +17,13 @@ from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.training.assembly import load_text_tokenizer
 from cofe.training.collator import CoFECollator, TrainingStudies, ValidationImages
 from cofe.training.recipe import Recipe
-from cofe.training.stage_trainer import training_arguments
+from cofe.training.stage_arguments import steps_an_epoch, training_arguments
 from cofe.training.trainer import CoFETrainer
 
 logger = logging.getLogger(__name__)
 
 _LOGS_AN_EPOCH = 4
+_MOST_STEPS_A_LOG = 200
 _VALIDATION_BATCH = 32
 
 
@@ -37,8 +38,6 @@ def train_jointly(
 ) -> list[dict[str, Any]]:
     """Leave `model` at its best epoch, and return the log."""
     _warn_of_long_reports(processor, train.studies.reports)
-    studies_a_step = recipe.batch_size * recipe.gradient_accumulation_steps * PartialState().num_processes
-    steps_an_epoch = math.ceil(len(train) / studies_a_step)
     arguments = training_arguments(
         recipe,
         checkpoints,
@@ -48,11 +47,12 @@ def train_jointly(
         gradient_accumulation_steps=recipe.gradient_accumulation_steps,
         learning_rate=recipe.learning_rate,
         weight_decay=recipe.weight_decay,
-        logging_steps=max(steps_an_epoch // _LOGS_AN_EPOCH, 1),
         eval_delay=min(recipe.first_validation_epoch, recipe.epochs),
         metric_for_best_model="cider",
     )
-    trainer = CoFETrainer(
+    steps = steps_an_epoch(arguments, len(train))
+    arguments.logging_steps = min(max(steps // _LOGS_AN_EPOCH, 1), _MOST_STEPS_A_LOG)
+    trainer = _trainer_class(arguments.world_size)(
         model,
         arguments,
         data_collator=build_collator(model, processor, recipe),
@@ -63,10 +63,20 @@ def train_jointly(
         image_learning_rate=recipe.image_learning_rate,
     )
     if recipe.schedule == "step":
-        schedule = partial(step_schedule, recipe, steps_an_epoch)
+        schedule = partial(step_schedule, recipe, steps)
         trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
     trainer.train_or_resume()
     return trainer.state.log_history
+
+
+def _trainer_class(processes: int) -> type[CoFETrainer]:
+    if processes == 1 or not wants_fsdp():
+        return CoFETrainer
+    # Imported late: some builds of torch have no distributed package.
+    from cofe.training.sharding import ShardedTrainer
+
+    logger.info("Sharding the model over %d processes", processes)
+    return ShardedTrainer
 
 
 def build_collator(model: CoFEForConditionalGeneration, processor: CoFEProcessor, recipe: Recipe) -> CoFECollator:
@@ -78,9 +88,9 @@ def build_collator(model: CoFEForConditionalGeneration, processor: CoFEProcessor
     return CoFECollator(processor, int(min(recipe.max_report_tokens, room)), load_text_tokenizer(recipe))
 
 
-def step_schedule(recipe: Recipe, steps_an_epoch: int, step: int) -> float:
+def step_schedule(recipe: Recipe, epoch_steps: int, step: int) -> float:
     """The paper's schedule, as a multiple of the first learning rate."""
-    drops = step // (steps_an_epoch * recipe.step_epochs)
+    drops = step // (epoch_steps * recipe.step_epochs)
     return max(recipe.step_factor**drops, min(recipe.min_learning_rate / recipe.learning_rate, 1))
 
 

@@ -4,23 +4,25 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from accelerate import PartialState
-from accelerate.utils import broadcast_object_list
 from filelock import FileLock, Timeout
 
+from cofe.evaluation.processes import on_main_process
 from cofe.processing.errors import InputError
-from cofe.processing.outputs import refuse_existing, remove, write_text
+from cofe.processing.outputs import flush, is_leftover, refuse_existing, remove, remove_at_once, staged
+from cofe.training.failures import explained_failures
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 RECORD = "stages.json"
 _LOCK = ".lock"
+_SET_ASIDE = "set-aside"
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -30,7 +32,8 @@ def fingerprint(*inputs: Any) -> str:
 def file_stamp(path: str | Path) -> list[Any]:
     """Changes when the file, or a file in the folder, is written. A name that is no path stands for itself."""
     files = sorted(file for file in Path(path).iterdir() if file.is_file()) if Path(path).is_dir() else [Path(path)]
-    return [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files if file.exists()] or [str(path)]
+    found = [(file.name, file.stat()) for file in files if file.exists()]
+    return [[name, status.st_size, status.st_mtime_ns] for name, status in found] or [str(path)]
 
 
 def weights_fingerprint(*modules: Any) -> str:
@@ -39,20 +42,6 @@ def weights_fingerprint(*modules: Any) -> str:
         for tensor in module.state_dict().values():
             digest.update(tensor.float().cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
-
-
-def on_main_process(work: Callable[[], Any]) -> Any:
-    """Run `work` in one process, and give all of them its result or its input error."""
-    outcome: list[Any] = [None]
-    if PartialState().is_main_process:
-        try:
-            outcome = [work()]
-        except InputError as error:
-            outcome = [error]
-    (result,) = broadcast_object_list(outcome)
-    if isinstance(result, InputError):
-        raise result
-    return result
 
 
 @dataclass(frozen=True)
@@ -78,9 +67,10 @@ class RunFolder:
         """Refuse a folder that is someone else's, or that another run is using."""
         lock = FileLock(self / _LOCK, timeout=0)
         is_new = not self.path.exists()
-        on_main_process(lambda: self._claim(lock))
         try:
-            yield
+            with explained_failures(self.path):
+                on_main_process(lambda: self._claim(lock))
+                yield
         finally:
             is_unused = lock.is_locked and is_new and set(self.path.iterdir()) <= {self / RECORD, self / _LOCK}
             lock.release()
@@ -101,24 +91,28 @@ class RunFolder:
         self._ensured.add(stage)
         if self.is_finished(stage):
             logger.info("Reusing: %s", stage.name)
+            on_main_process(lambda: self._tidy(stage))
             return
         self.begin(stage)
         work()
         PartialState().wait_for_everyone()
-        on_main_process(lambda: self._record(stage, started=None, finished=stage.fingerprint))
-        on_main_process(lambda: self._remove(*stage.scratch))
+        on_main_process(lambda: self._finish(stage))
 
     def begin(self, stage: Stage) -> None:
-        """Keep the scratch files of an interrupted attempt only if nothing has changed since."""
+        """An interrupted attempt carries on only if nothing has changed since. Otherwise its files are set aside."""
 
         def start() -> None:
             record = self._stages().get(stage.name)
             if record is None:
                 for output in stage.outputs:
                     refuse_existing(self / output)
-            if record is None or record.get("started") != stage.fingerprint:
+            started = None if record is None else record.get("started")
+            if started != stage.fingerprint:
+                if started is not None:
+                    self._set_aside(stage, started)
                 self._remove(*stage.scratch)
             self._record(stage, started=stage.fingerprint)
+            _move_all(stage.scratch, self / _SET_ASIDE / stage.name / stage.fingerprint, self.path)
 
         on_main_process(start)
 
@@ -132,14 +126,39 @@ class RunFolder:
         def forget() -> None:
             stages = self._stages()
             if stages.pop(stage.name, None) is not None:
-                self._remove(*stage.outputs, *stage.scratch)
+                self._remove(*stage.outputs, *stage.scratch, f"{_SET_ASIDE}/{stage.name}")
                 self._write(stages)
 
         on_main_process(forget)
 
+    def _set_aside(self, stage: Stage, started: str) -> None:
+        """Days of training must not be lost to a mistyped flag."""
+        kept = self / _SET_ASIDE / stage.name / started
+        if _move_all(stage.scratch, self.path, kept):
+            logger.warning(
+                "The settings or data of '%s' have changed, so it starts again. Its unfinished work is in %s, and "
+                "carries on if you go back to them before the stage finishes",
+                stage.name,
+                kept,
+            )
+
+    def _finish(self, stage: Stage) -> None:
+        for output in stage.outputs:
+            if (self / output).exists():
+                flush(self / output)
+        self._record(stage, started=None, finished=stage.fingerprint)
+        self._remove(f"{_SET_ASIDE}/{stage.name}")
+        self._tidy(stage)
+
+    def _tidy(self, stage: Stage) -> None:
+        if self._stages().get(stage.name, {}).get("started") is None:
+            self._remove(*stage.scratch)
+        with suppress(OSError):
+            (self / _SET_ASIDE).rmdir()
+
     def _claim(self, lock: FileLock) -> None:
         is_run = (self / RECORD).is_file()
-        if not is_run and self.path.exists() and (not self.path.is_dir() or set(self.path.iterdir()) - {self / _LOCK}):
+        if not is_run and self.path.exists() and not self._is_empty():
             raise InputError(f"{self.path}: already exists and is not a cofe run; choose another output folder")
         stages = self._stages() if is_run else {}
         self.path.mkdir(parents=True, exist_ok=True)
@@ -147,8 +166,17 @@ class RunFolder:
             lock.acquire()
         except Timeout:
             raise InputError(f"{self.path}: another run is using it; wait for that, or choose another folder") from None
-        if not is_run:
+        for pattern in (".*", "cache/.*", "checkpoints/.*", "checkpoints/*/.*", "checkpoints/*/*/.*"):
+            for path in filter(is_leftover, list(self.path.glob(pattern))):
+                remove(path)
+        if not (self / RECORD).is_file():
             self._write(stages)
+
+    def _is_empty(self) -> bool:
+        """But for what a run that was killed while claiming it has left."""
+        return self.path.is_dir() and all(
+            path.name == _LOCK or (is_leftover(path) and path.name.endswith(RECORD)) for path in self.path.iterdir()
+        )
 
     def _record(self, stage: Stage, **fingerprints: str | None) -> None:
         stages = self._stages()
@@ -156,7 +184,7 @@ class RunFolder:
 
     def _remove(self, *names: str) -> None:
         for name in names:
-            remove(self / name)
+            remove_at_once(self / name)
 
     def _stages(self) -> dict[str, Any]:
         try:
@@ -170,4 +198,16 @@ class RunFolder:
 
     def _write(self, stages: dict[str, Any]) -> None:
         record = {"format_version": FORMAT_VERSION, "stages": stages}
-        write_text(self / RECORD, json.dumps(record, indent=2) + "\n", replace=True)
+        with staged(self / RECORD, replace=True) as draft:
+            draft.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+            flush(draft)
+
+
+def _move_all(names: tuple[str, ...], source: Path, target: Path) -> bool:
+    """Move those of `names` that hold anything, and say whether there were any."""
+    found = [name for name in names if (source / name).is_file() or any((source / name).glob("*"))]
+    for name in found:
+        remove_at_once(target / name)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).rename(target / name)
+    return bool(found)

@@ -1,80 +1,84 @@
-"""What the two training stages share: arguments, optimizer groups, progress and resuming."""
+"""The Trainer that every training stage builds on."""
 
 import logging
-import math
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import PrinterCallback, ProgressCallback, Trainer, TrainingArguments, set_seed
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback, set_seed
+from transformers.integrations import TensorBoardCallback
 
+from cofe.evaluation.processes import on_main_process
 from cofe.processing.errors import InputError
+from cofe.training import checkpoints
 from cofe.training.batches import EpochLoader, SeededSamples, StepBatches, derived_seed
-from cofe.training.recipe import Recipe
+from cofe.training.blocks import compile_blocks, enable_gradient_checkpointing
+from cofe.training.checkpoints import latest_checkpoint
+from cofe.training.interruptions import Interruptions, divergence, outlive_sigterm
+from cofe.training.progress import StageProgress
+from cofe.training.stage_arguments import StageArguments, step_size, training_arguments
+
+__all__ = ["StageTrainer", "latest_checkpoint", "training_arguments"]
 
 logger = logging.getLogger(__name__)
 
-WARMUP_SHARE = 0.05
-
-
-@dataclass
-class StageArguments(TrainingArguments):
-    group_by_length: bool = True
-
-
-def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> TrainingArguments:
-    shared: dict[str, Any] = {
-        "output_dir": str(folder),
-        "seed": recipe.seed,
-        "use_cpu": not torch.cuda.is_available(),
-        "bf16": recipe.precision == "bf16",
-        "fp16": recipe.precision == "fp16",
-        "dataloader_num_workers": recipe.loader_workers,
-        "dataloader_pin_memory": torch.cuda.is_available(),
-        "group_by_length": recipe.group_by_length,
-        "optim": "adamw_torch_fused",
-        "lr_scheduler_type": "cosine",
-        "warmup_steps": WARMUP_SHARE,
-        "eval_strategy": "epoch",
-        "save_strategy": "epoch",
-        "save_total_limit": 2,
-        "load_best_model_at_end": True,
-        "logging_nan_inf_filter": False,
-        "remove_unused_columns": False,
-        "label_names": ["labels"],
-        "disable_tqdm": False,
-        "report_to": "none",
-    }
-    arguments = StageArguments(**(shared | chosen))
-    if arguments.n_gpu > 1:
-        # Trainer would use nn.DataParallel, which parts each study from its counterfactual.
-        logger.warning("Training on one GPU of %d; `accelerate launch` uses them all", arguments.n_gpu)
-        arguments._n_gpu = 1
-    return arguments
-
-
-def latest_checkpoint(folder: Path) -> Path | None:
-    # trainer_state.json is written last, so a checkpoint that has it is whole.
-    whole = [path.parent for path in folder.glob("checkpoint-*/trainer_state.json")]
-    return max(whole, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
-
 
 class StageTrainer(Trainer):
-    """Gives the image layers a learning rate of their own, and keeps standard output free."""
+    """Trains to the same weights however a step is divided among processes, and wherever it is interrupted.
+
+    Args:
+        image_learning_rate: Of the image layers, if it differs.
+        lengths: One for each training sample, to group batches by. By default the dataset's `lengths`, if any.
+    """
 
     def __init__(
         self, *args: Any, image_learning_rate: float | None = None, lengths: Sequence[int] | None = None, **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
         self.model_accepts_loss_kwargs = False  # compute_loss does the weighting
-        self.lengths = getattr(self.train_dataset, "lengths", None) if lengths is None else lengths
         self.image_learning_rate = image_learning_rate or self.args.learning_rate
-        self.remove_callback(PrinterCallback)
+        self.lengths = getattr(self.train_dataset, "lengths", None) if lengths is None else lengths
+        # Plain TrainingArguments get the class's defaults.
+        self.options: Any = self.args if isinstance(self.args, StageArguments) else StageArguments
+        self.folder = Path(str(self.args.output_dir))
+        self.prepare_blocks(self.model)
+
+        self.interruptions = Interruptions(self.accelerator, self.options.checkpoint_minutes)
+        self.add_callback(self.interruptions)
+        self.add_callback(_Hooks(self))
+        self.remove_callback(PrinterCallback)  # standard output stays free
         if self.pop_callback(ProgressCallback):
-            self.add_callback(_Progress())
+            self.add_callback(StageProgress())
+        for callback in self.callback_handler.callbacks:
+            if isinstance(callback, TensorBoardCallback) and self.options.tensorboard_dir is not None:
+                callback.logging_dir = os.environ.get("TENSORBOARD_LOGGING_DIR", self.options.tensorboard_dir)
+
+    def prepare_blocks(self, model: Any) -> None:
+        if self.options.recompute_blocks:
+            enable_gradient_checkpointing(model)
+        if self.options.compile_blocks:
+            compile_blocks(model)
+
+    def train_or_resume(self) -> None:
+        latest = latest_checkpoint(self.folder)
+        if latest is not None:
+            logger.info("Resuming from %s", latest)
+        self.train(resume_from_checkpoint=None if latest is None else str(latest))
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        with self.interruptions.deferring_sigterm():
+            return super().train(*args, **kwargs)
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        # Generation would compile the blocks again, for each shape of its cache.
+        with torch.compiler.set_stance("force_eager") if self.options.compile_blocks else nullcontext():
+            return super().evaluate(*args, **kwargs)
 
     def get_train_dataloader(self) -> EpochLoader:
         args = self.args
@@ -86,7 +90,7 @@ class StageTrainer(Trainer):
             args.gradient_accumulation_steps,
             args.world_size,
             args.process_index,
-            self.lengths if getattr(args, "group_by_length", True) else None,
+            self.lengths if self.options.group_by_length else None,
         )
         return EpochLoader(
             samples,
@@ -94,7 +98,13 @@ class StageTrainer(Trainer):
             collate_fn=self.data_collator,
             num_workers=args.dataloader_num_workers,
             pin_memory=args.dataloader_pin_memory,
+            worker_init_fn=outlive_sigterm,
         )
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        loader: Any = super().get_eval_dataloader(eval_dataset)
+        loader.base_dataloader.worker_init_fn = outlive_sigterm
+        return loader
 
     def loss_counts(self, batch: dict[str, Any]) -> list[int]:
         """For each term of the loss, how many things it is a mean over. A negative label is one that is left out."""
@@ -120,6 +130,11 @@ class StageTrainer(Trainer):
         loss = outputs["loss"] * self.loss_shares(inputs, num_items_in_batch)[0]
         return (loss, outputs) if return_outputs else loss
 
+    def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
+        loss = super().training_step(model, inputs, num_items_in_batch)
+        self.interruptions.loss += loss
+        return loss
+
     def floating_point_ops(self, inputs: Any) -> int:
         """Trainer's estimate walks every parameter at every step, and holds for language models alone."""
         return 0
@@ -140,39 +155,60 @@ class StageTrainer(Trainer):
             )
         return self.optimizer
 
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if not math.isfinite(logs.get("loss", 0)):
-            raise InputError(f"the loss is {logs['loss']} at step {self.state.global_step}; lower the learning rate")
-        super().log(logs, start_time)
+    def optimizer_state(self) -> dict[str, Any]:
+        """As one process would hold it. Every process calls this before a save."""
+        return self.optimizer.state_dict()  # type: ignore[union-attr]
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        """Trainer's own save is not atomic. No generator's state is needed, as each step seeds them."""
+        self.locate_best(self.state.global_step)
+        on_main_process(partial(self._write_checkpoint, self.optimizer_state()))
+
+    def _write_checkpoint(self, optimizer_state: dict[str, Any]) -> None:
+        model: Any = self.model
+        if not all(parameter.isfinite().all() for parameter in model.parameters() if parameter.requires_grad):
+            raise divergence(self.args, self.state, "the weights are")
+
+        def write(draft: Path) -> None:
+            checkpoints.save_weights(model, draft)
+            if self.processing_class is not None:
+                self.processing_class.save_pretrained(draft)
+            checkpoints.save_states(draft, optimizer=optimizer_state, scheduler=self.lr_scheduler.state_dict())  # type: ignore[union-attr]
+            if self.accelerator.scaler is not None:
+                checkpoints.save_states(draft, scaler=self.accelerator.scaler.state_dict())
+
+        checkpoints.write_checkpoint(self.folder, self.state, step_size(self.args), write)
+        if self.args.save_total_limit:
+            checkpoints.remove_older(self.folder, self.state.best_global_step, self.args.save_total_limit)
+
+    def locate_best(self, step_being_saved: int | None = None) -> None:
+        """A checkpoint records a path, and the run may have been moved or copied since."""
+        if step := self.state.best_global_step:
+            best = checkpoints.checkpoint_at(self.folder, step)
+            if step == step_being_saved or best.is_dir():
+                self.state.best_model_checkpoint = str(best)
 
     def _issue_warnings_after_load(self, load_result: Any) -> None:
         """Trainer only warns of a checkpoint that does not fit, and it mistakes tied tensors for missing ones."""
-        missing = set(load_result.missing_keys) - set(getattr(self.model, "all_tied_weights_keys", ()))
-        if strays := sorted(missing | set(load_result.unexpected_keys)):
-            raise InputError(f"{self.args.output_dir}: a checkpoint does not fit the model at {strays[0]}; remove it")
-
-    def train_or_resume(self) -> None:
-        latest = latest_checkpoint(Path(str(self.args.output_dir)))
-        if latest is not None:
-            logger.info("Resuming from %s", latest)
-        self.train(resume_from_checkpoint=None if latest is None else str(latest))
+        model: Any = self.model
+        tied = checkpoints.tied_names(model) | set(getattr(model, "all_tied_weights_keys", ()))
+        if strays := sorted(set(load_result.missing_keys) - tied | set(load_result.unexpected_keys)):
+            raise InputError(f"{self.folder}: a checkpoint does not fit the model at {strays[0]}; remove it")
 
 
-class _Progress(ProgressCallback):
-    def on_prediction_step(self, args: Any, state: Any, control: Any, *rest: Any, **kwargs: Any) -> None:
-        if self.training_bar is not None:
-            self.training_bar.set_postfix_str("validating")
+class _Hooks(TrainerCallback):
+    def __init__(self, trainer: StageTrainer) -> None:
+        self.trainer = trainer
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        if self.training_bar is None:
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.trainer.locate_best()
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Batch norm's running statistics are the only state that each process would have its own of."""
+        if args.world_size == 1:
             return
-        if "loss" in logs:
-            self.training_bar.set_postfix(loss=f"{logs['loss']:.3f}", refresh=False)
-        scores = [
-            f"{name.removeprefix('eval_')} {value:.3g}"
-            for name, value in logs.items()
-            if name.startswith("eval_") and not name.endswith(("runtime", "per_second", "time"))
-        ]
-        if scores:
-            self.training_bar.clear()
-            logger.info("Epoch %g, validation: %s", round(state.epoch, 2), ", ".join(scores))
+        trained: Any = self.trainer.model_wrapped
+        norms: list[nn.Module] = [part for part in trained.modules() if isinstance(part, _BatchNorm) and part.training]
+        if statistics := [buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()]:
+            means = self.trainer.accelerator.reduce(torch.cat(statistics), "sum") / args.world_size
+            torch._foreach_copy_(statistics, means.split([len(buffer) for buffer in statistics]))

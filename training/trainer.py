@@ -9,13 +9,14 @@ from transformers import TrainerCallback
 
 from cofe.losses import generation_divisor, total_loss
 from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.training.publishing.trainer_hooks import SafePushing
 from cofe.training.stage_trainer import StageTrainer
 
 LOSSES = ("contrastive_loss", "generation_loss", "counterfactual_loss")
 _KEY_INPUTS = ("text_input_ids", "text_attention_mask", "pixel_values", "image_states")
 
 
-class CoFETrainer(StageTrainer):
+class CoFETrainer(SafePushing, StageTrainer):
     """Computes Eq. 8 over a whole optimizer step, however it is divided, and evaluates by greedy generation.
 
     Each study is contrasted with all those of its step, in every process and accumulated batch. The momentum encoders

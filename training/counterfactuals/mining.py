@@ -29,7 +29,7 @@ def mine_split(miner: Miner, studies: Studies, images: ImageFiles, seed: int, pr
     searched = pairs[: miner.settings.max_searches]
     chunks = {progress / f"{start}.json": searched[start : start + CHUNK] for start in range(0, len(searched), CHUNK)}
     share = list(chunks)[state.process_index :: state.num_processes]
-    waiting = [path for path in share if not path.exists()]
+    waiting = [path for path in share if not _is_whole(path)]
 
     at_random = miner.settings.negatives == "random"
     queries = [
@@ -54,6 +54,15 @@ def mine_split(miner: Miner, studies: Studies, images: ImageFiles, seed: int, pr
     mined = {(row["id"], row["label"]): Counterfactual(**row) for row in saved}
     keys = [(studies.ids[study], label) for study, label in sorted(pairs)]
     return [mined.get(key) or Counterfactual(*key, NOT_SEARCHED) for key in keys]
+
+
+def _is_whole(chunk: Path) -> bool:
+    """A machine that loses power can leave a file that was renamed, but never reached the disk."""
+    try:
+        json.loads(chunk.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return True
 
 
 def pairs_in_mining_order(labels: np.ndarray, seed: int) -> list[tuple[int, int]]:
