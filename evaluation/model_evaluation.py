@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cofe.evaluation.baselines import score_with_baselines
+from cofe.evaluation.calibration import calibration_of
 from cofe.evaluation.inference import BATCH_SIZE, load_model, write_reports
 from cofe.evaluation.processes import join_processes, on_main_process, shared_map
 from cofe.evaluation.scorer import Scorer
@@ -73,16 +74,16 @@ def predict_and_score(
         raise InputError(f"{corpus.name}: has no studies in a split called {split!r}; choose another split")
     studies, train = corpus.splits[split][:], corpus.splits["train"][:]
     scoring |= {"ids": studies["id"], "patient_ids": studies["patient_id"]}
-    Scorer(studies["report"], **scoring)  # a bad option should fail now, not after the long part
+    scorer = Scorer(studies["report"], **scoring)  # a bad option should fail now, not after the long part
     model, processor = load_model(model_name, device)
 
-    def generate(paths: Sequence[str]) -> tuple[list[str], Tensor]:
-        reports, _, states = write_reports(model, processor, [read_radiograph(path) for path in paths])
-        return reports, _features(model, states)
+    def generate(paths: Sequence[str]) -> tuple[list[str], Tensor, Tensor]:
+        reports, probabilities, states = write_reports(model, processor, [read_radiograph(path) for path in paths])
+        return reports, probabilities, _features(model, states)
 
     written = shared_map(generate, _batches(studies["image_path"]), "Generating")
-    predictions = [report for reports, _ in written for report in reports]
-    features = [batch for _, batch in written]
+    reports, probabilities, features = zip(*written, strict=True)
+    predictions = [report for batch in reports for report in batch]
     score = partial(
         score_with_baselines,
         predictions,
@@ -92,7 +93,11 @@ def predict_and_score(
         retrieved_reports=_retrieve(model, processor, features, studies["patient_id"], train, scoring.get("seed", 0)),
         **scoring,
     )
-    metrics = on_main_process(score)
+    thresholds = model.discriminator.thresholds.sigmoid().float().cpu().numpy()
+    calibrate = partial(
+        calibration_of, torch.cat(probabilities).float().numpy(), thresholds, predictions, studies["report"], scorer
+    )
+    metrics = on_main_process(lambda: score() | {"calibration": calibrate()})
     columns = {
         "id": studies["id"],
         "patient_id": studies["patient_id"],
@@ -112,7 +117,7 @@ def write_results(folder: Path, rows: list[dict[str, str]], metrics: dict[str, A
 def _retrieve(
     model: CoFEForConditionalGeneration,
     processor: CoFEProcessor,
-    queries: list[Tensor],
+    queries: Sequence[Tensor],
     patients: Sequence[str],
     train: dict[str, list[Any]],
     seed: int,
@@ -131,7 +136,7 @@ def _retrieve(
     pool_patients = np.array([train["patient_id"][study] for study in pool])
     nearest = [
         (keys @ query).masked_fill(torch.from_numpy(pool_patients == patient), -torch.inf).argmax()
-        for query, patient in zip(torch.cat(queries), patients, strict=True)
+        for query, patient in zip(torch.cat(list(queries)), patients, strict=True)
     ]
     return [train["report"][pool[index]] for index in nearest]
 

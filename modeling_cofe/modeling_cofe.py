@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, GenerationMixin, PreTrainedModel
+from transformers import MODEL_MAPPING, AutoModelForCausalLM, GenerationMixin, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from .configuration_cofe import CoFEConfig
@@ -37,11 +37,15 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
     input_modalities: Any = ("image", "text")
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
+    _no_split_modules = ["Discriminator"]  # noqa: RUF012
     _supports_sdpa = True
     _supports_attention_backend = True
 
     def __init__(self, config: CoFEConfig) -> None:
         super().__init__(config)
+        vision = config.vision_config
+        if vision._attn_implementation == "sdpa" and not MODEL_MAPPING[type(vision)]._supports_sdpa:
+            vision._attn_implementation = "eager"  # a convolutional encoder would refuse what is meant for the decoder
         self.image_stem = ImageStem(config.vision_config, config.frozen_image_layers)
         self.image_encoder = ImageEncoder(config.vision_config, config.frozen_image_layers)
         self.discriminator = Discriminator(config)

@@ -23,6 +23,7 @@ class TrainingStudies(Dataset[dict[str, Any]]):
     """Each time a study is read, one of its labels is kept at random (section 3.1), with that label's counterfactual.
 
     `flips` are the counterfactuals that changed the diagnosis. `flipped_images` holds their images, if L_CF is on.
+    `targets` are what the decoder learns to write, where that is not the report.
     """
 
     def __init__(
@@ -32,21 +33,27 @@ class TrainingStudies(Dataset[dict[str, Any]]):
         flips: Sequence[Counterfactual] = (),
         flipped_images: Images | None = None,
         name_counterfactual_label: bool = False,
+        targets: Sequence[str] | None = None,
     ) -> None:
         self.studies = studies
         self.images = images
         self.flips = flips
         self.flipped_images = flipped_images
         self.name_counterfactual_label = name_counterfactual_label
+        self.targets = targets
         self.flip_of = {(flip.id, flip.label): index for index, flip in enumerate(flips)}
 
     def __len__(self) -> int:
         return len(self.studies)
 
     @property
+    def decoder_texts(self) -> Sequence[str]:
+        return self.studies.reports if self.targets is None else self.targets
+
+    @property
     def lengths(self) -> list[int]:
         """In characters, which is near enough for grouping, and needs no tokenizer."""
-        return [len(report) for report in self.studies.reports]
+        return [len(text) for text in self.decoder_texts]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         labels = self.studies.labels[index]
@@ -55,6 +62,8 @@ class TrainingStudies(Dataset[dict[str, Any]]):
             "report": self.studies.reports[index],
             "findings": torch.from_numpy(labels[:NO_FINDING]),
         }
+        if self.targets is not None:
+            example["target"] = self.targets[index]
         present = np.flatnonzero(labels)
         kept = int(present[int(torch.randint(len(present), ()))])
         position = self.flip_of.get((self.studies.ids[index], kept))
@@ -102,7 +111,8 @@ class CoFECollator:
 
         reports = [example["report"] for example in examples]
         hints = [example.get("hint", "") for example in examples]
-        batch = report_tensors(self.processor, reports, hints)
+        targets = [example.get("target", example["report"]) for example in examples]
+        batch = report_tensors(self.processor, targets, hints)
         if self.processor.prompt == "predicted":
             batch["finding_labels"] = torch.stack([example["findings"] for example in examples])
         if self.max_text_tokens:

@@ -37,7 +37,7 @@ def train_jointly(
     checkpoints: Path,
 ) -> list[dict[str, Any]]:
     """Leave `model` at its best epoch, and return the log."""
-    _warn_of_long_reports(processor, train.studies.reports)
+    _warn_of_long_reports(processor, train.decoder_texts)
     arguments = training_arguments(
         recipe,
         checkpoints,
