@@ -1,7 +1,7 @@
 """The card of a counterfactual dataset."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from huggingface_hub import DatasetCard, DatasetCardData
@@ -10,15 +10,21 @@ from cofe.model_cards.pages import render
 
 
 def dataset_card(manifest: dict[str, Any], outcomes: Mapping[str, str]) -> str:
-    files = [{"split": split, "path": f"data/{split}-*"} for split in manifest["splits"]]
+    configs = [_configuration("default", "data", manifest["splits"])]
+    if augmented := manifest.get("augmented"):
+        configs += [_configuration(name, name, splits) for name, splits in augmented["rows"].items() if splits]
     metadata = DatasetCardData(
         license="other",
         tags=["medical", "chest-x-ray", "counterfactual", "cofe"],
-        configs=[{"config_name": "default", "data_files": files}],
+        configs=configs,
     )
     names = {key: _as_markdown_text(manifest[key]) for key in ("corpus", "terms")}
     body = render("dataset_card.md.jinja", **(manifest | names), outcomes=outcomes)
     return str(DatasetCard(f"---\n{metadata.to_yaml()}\n---\n{body}\n"))
+
+
+def _configuration(name: str, folder: str, splits: Iterable[str]) -> dict[str, Any]:
+    return {"config_name": name, "data_files": [{"split": split, "path": f"{folder}/{split}-*"} for split in splits]}
 
 
 def _as_markdown_text(text: str) -> str:

@@ -23,7 +23,11 @@ def grey_image(pixels: np.ndarray) -> str:
 
 def curves(panels: Sequence[Panel]) -> str | None:
     """Each panel's values against the epoch, three panels a row. Those with nothing logged are left out."""
-    panels = [(title, log, keys) for title, log, keys in panels if any(key in entry for key in keys for entry in log)]
+    logged = [
+        (title, log, {key: keys[key] for key in keys if any(key in entry for entry in log)})
+        for title, log, keys in panels
+    ]
+    panels = [(title, log, keys) for title, log, keys in logged if keys]
     if not panels:
         return None
     rows = -(-len(panels) // 3)
@@ -39,7 +43,7 @@ def curves(panels: Sequence[Panel]) -> str | None:
         axes.spines[["top", "right"]].set_visible(False)
         if len(keys) > 1:
             axes.legend(frameon=False)
-    return _svg_image(figure)
+    return svg_image(figure)
 
 
 def patch_maps(counts: Mapping[str, tuple[np.ndarray, int]]) -> str | None:
@@ -54,7 +58,7 @@ def patch_maps(counts: Mapping[str, tuple[np.ndarray, int]]) -> str | None:
         figure.colorbar(heat, ax=axes, shrink=0.7, format=PercentFormatter(1, 0)).ax.tick_params(labelsize=7)
         axes.set_title(f"{name} ({flips})", fontsize=9)
         axes.set_axis_off()
-    return _svg_image(figure)
+    return svg_image(figure)
 
 
 def prototype_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
@@ -72,7 +76,7 @@ def prototype_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     return figure
 
 
-def _svg_image(figure: Figure) -> str:
+def svg_image(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})
     return _data_uri("image/svg+xml", file)

@@ -3,18 +3,25 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from accelerate import PartialState
 from torch import Tensor
+from torch.utils.data import Subset
 from transformers import TrainerCallback
 
 from cofe.processing.errors import InputError
 from cofe.processing.findings import NO_FINDING
 from cofe.training.counterfactuals.cube import Cube
 from cofe.training.counterfactuals.pcss import PCSS
-from cofe.training.counterfactuals.prototype_files import prototypes_of, read_prototypes, write_prototypes
+from cofe.training.counterfactuals.prototype_files import (
+    draw_prototypes,
+    prototypes_of,
+    read_prototypes,
+    write_prototypes,
+)
 from cofe.training.counterfactuals.prototypes import MIN_CASES
 from cofe.training.devices import autocast
 from cofe.training.fine_tuning_data import AugmentedStudies, kept_patches
@@ -51,23 +58,9 @@ def fine_tune(
     """
     recipe = run.recipe
     model.image_encoder.freeze()
-    pcss, donors = None, []
-    if recipe.uses_pcss:
-        if recipe.pcss_form == "swap":
-            donors = np.flatnonzero(examples.studies.labels[:, NO_FINDING]).tolist()
-            if not donors:
-                raise InputError(f"{run.corpus.name}: has no normal training study to swap in; set pcss_form to paper")
-        learn = partial(_learn_prototypes, run, encode, examples.images, model.config.patch_grid)
-        run.folder.ensure(run.plan.prototypes, learn)
-        matrix = read_prototypes(run.folder / PROTOTYPES).matrix
-        if not matrix.any():
-            raise InputError(
-                f"no class has a prototype, so P-CSS would do nothing; a class needs {MIN_CASES} training studies, "
-                "and a position above prototype_threshold"
-            )
-        pcss = PCSS(matrix, examples.studies.reports, recipe.pcss_share, run.labeler, affirmed_only=bool(donors))
-    cube = Cube(recipe.cube_share) if recipe.uses_cube else None
-    augmented = AugmentedStudies(examples, examples.images, pcss, cube, donors)
+    pcss = _build_pcss(run, examples, encode, model.config.patch_grid) if recipe.uses_pcss else None
+    augmented = AugmentedStudies(examples, pcss, Cube(recipe.cube_share) if recipe.uses_cube else None)
+    steady = {"lr_scheduler_type": "constant", "warmup_steps": 0} if recipe.schedule == "step" else {}
     arguments = training_arguments(
         recipe,
         run.folder / UNFINISHED,
@@ -76,11 +69,10 @@ def fine_tune(
         gradient_accumulation_steps=recipe.gradient_accumulation_steps,
         learning_rate=recipe.fine_tuning_learning_rate,
         weight_decay=recipe.weight_decay,
-        lr_scheduler_type="constant",
-        warmup_steps=0,
         logging_strategy="epoch",
         eval_strategy="no",
         load_best_model_at_end=False,
+        **steady,
     )
     trainer = CoFETrainer(model, arguments, data_collator=partial(collate_masked, collator), train_dataset=augmented)
     if recipe.fine_tuning == "sequence":
@@ -94,6 +86,19 @@ def collate_masked(collator: Collator, examples: Sequence[dict[str, Any]]) -> di
     return collator(examples) | kept_patches(examples)
 
 
+def _build_pcss(run: Run, examples: Any, encode: Callable[[Tensor], Tensor], grid: int) -> PCSS:
+    run.folder.ensure(run.plan.prototypes, partial(_learn_prototypes, run, encode, examples.images, grid))
+    matrix = read_prototypes(run.folder / PROTOTYPES).matrix
+    if not matrix.any():
+        raise InputError(
+            f"no class has a prototype, so P-CSS would do nothing; a class needs {MIN_CASES} training studies, "
+            "and a position above prototype_threshold"
+        )
+    normal = Subset(examples.images, np.flatnonzero(examples.studies.labels[:, NO_FINDING]).tolist())
+    donors = normal if run.recipe.pcss_form == "swap" else None
+    return PCSS(matrix, examples.studies.reports, run.recipe.pcss_share, run.labeler, donors)
+
+
 def _learn_prototypes(run: Run, encode: Callable[[Tensor], Tensor], images: Images, grid: int) -> None:
     recipe, device = run.recipe, PartialState().device
 
@@ -105,7 +110,12 @@ def _learn_prototypes(run: Run, encode: Callable[[Tensor], Tensor], images: Imag
     learned = on_main_process(
         lambda: prototypes_of(on_device, images, labels, grid, recipe.prototype_threshold, recipe.seed)
     )
-    run.save(run.plan.prototypes, partial(write_prototypes, prototypes=learned))
+
+    def write(draft: Path) -> None:
+        write_prototypes(draft, learned)
+        draw_prototypes(draft, learned)
+
+    run.save(run.plan.prototypes, write)
 
 
 class _CubeThenPCSS(TrainerCallback):

@@ -1,12 +1,11 @@
 """CoFE as a host of P-CSS and Cube."""
 
+from functools import partial
 from pathlib import Path
 
-from torch import Tensor
-
 from cofe.evaluation.inference import load_model
-from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.training.collator import CoFECollator, TrainingStudies
+from cofe.training.counterfactuals.prototype_files import discriminator_tokens
 from cofe.training.fine_tuning import fine_tune
 from cofe.training.run_context import Run
 
@@ -15,15 +14,10 @@ def fine_tune_cofe(run: Run, examples: TrainingStudies) -> None:
     """Fine-tune on L_RG alone. The contrastive losses train the image encoder, which is frozen here."""
     model, processor = load_model(run.folder / "checkpoints/best")
     model.drop_training_parts()
-    log = fine_tune(run, model, examples, CoFECollator(processor), lambda images: image_tokens(model, images))
+    log = fine_tune(run, model, examples, CoFECollator(processor), partial(discriminator_tokens, model))
 
     def write(draft: Path) -> None:
         model.save_pretrained(draft)
         processor.save_pretrained(draft)
 
     run.save(run.plan.fine_tuning, write, log)
-
-
-def image_tokens(model: CoFEForConditionalGeneration, images: Tensor) -> Tensor:
-    """`images` are pixel values, or the cached output of the model's stem."""
-    return model.image_encoder(model.image_stem(images) if images.ndim == 4 else images)

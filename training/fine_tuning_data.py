@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import isqrt
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -14,24 +13,19 @@ from cofe.processing.findings import FINDINGS
 from cofe.training.batches import sample_rng
 from cofe.training.counterfactuals.cube import Cube
 from cofe.training.counterfactuals.pcss import PCSS, Intervention, affirmed_in, mask_positions
-from cofe.training.images import Images
 
 
 class AugmentedStudies(Dataset[dict[str, Any]]):
-    """`examples` hold a `report` and one of `images`; for CoFE also the `findings` and `hint` of its prompt.
+    """`examples` hold a `report` and an image; for CoFE also the `findings` and `hint` of its prompt.
 
-    A masked example gains `kept_patches`, for the host to apply after its encoder. With `donors`, which index
-    `images`, one of them lends its pixels or cached states at those positions instead.
+    A masked example gains `kept_patches`, for the host to apply after its encoder. In the swap form its pixels or
+    cached states take the donor's at those positions instead.
     """
 
-    def __init__(
-        self, examples: Any, images: Images, pcss: PCSS | None, cube: Cube | None, donors: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, examples: Any, pcss: PCSS | None, cube: Cube | None) -> None:
         self.examples = examples
-        self.images = images
         self.pcss = pcss
         self.cube = cube
-        self.donors = donors
         self.lengths = getattr(examples, "lengths", None)
 
     def __len__(self) -> int:
@@ -45,16 +39,8 @@ class AugmentedStudies(Dataset[dict[str, Any]]):
         if self.pcss is not None and (drawn := self.pcss.draw(example["report"], rng)) is not None:
             if "findings" in example:
                 example = _without_in_prompt(example, drawn, self.pcss)
-            example = example | self._hidden(example[self.images.key], drawn.positions, rng) | {"report": drawn.report}
+            example = example | _hidden(example, drawn, self.pcss) | {"report": drawn.report}
         return example if self.cube is None else example | {"report": self.cube(example["report"], rng)}
-
-    def _hidden(self, image: Tensor, positions: Tensor, rng: np.random.Generator) -> dict[str, Tensor]:
-        if not len(self.donors):
-            return {"kept_patches": ~positions}
-        donor = self.images[self.donors[rng.integers(len(self.donors))]]
-        if image.ndim == 2:
-            return {self.images.key: mask_positions(image, positions, donor)}
-        return {self.images.key: swap_patches(image, donor, positions.nonzero()[:, 0].tolist(), isqrt(len(positions)))}
 
 
 def kept_patches(examples: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
@@ -64,6 +50,16 @@ def kept_patches(examples: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
         return {}
     whole = torch.ones_like(masked)
     return {"kept_patches": torch.stack([example.get("kept_patches", whole) for example in examples])}
+
+
+def _hidden(example: dict[str, Any], drawn: Intervention, pcss: PCSS) -> dict[str, Tensor]:
+    if drawn.donor is None:
+        return {"kept_patches": ~drawn.positions}
+    donor = pcss.donors[drawn.donor]
+    if "image_states" in example:
+        return {"image_states": mask_positions(example["image_states"], drawn.positions, donor)}
+    patches, grid = drawn.positions.nonzero()[:, 0].tolist(), isqrt(len(drawn.positions))
+    return {"pixel_values": swap_patches(example["pixel_values"], donor, patches, grid)}
 
 
 def _without_in_prompt(example: dict[str, Any], drawn: Intervention, pcss: PCSS) -> dict[str, Any]:

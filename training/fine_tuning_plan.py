@@ -14,7 +14,7 @@ def plan_fine_tuning(recipe: Recipe, trained: str) -> tuple[Stage, Stage]:
 
     Without fine-tuning, the second has that same fingerprint.
     """
-    prototypes = fingerprint(trained, recipe.prototype_threshold, recipe.pcss_form)
+    prototypes = fingerprint(trained, recipe.prototype_threshold)
     settings = recipe.part(FineTuningSettings)
     fine_tuning = fingerprint(trained, settings, file_stamp(recipe.labeler) if recipe.uses_pcss else None)
     return (

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ from cofe.processing.findings import CLASSES
 from cofe.processing.image_processing_cofe import CoFEImageProcessor
 from cofe.processing.outputs import write_text
 from cofe.processing.radiographs import Radiograph, read_radiograph
+from cofe.training.counterfactuals.prototype_files import read_prototypes
 from cofe.training.counterfactuals.rows import Counterfactual, describe, summarize
 from cofe.training.counterfactuals.splits import read_splits
+from cofe.training.fine_tuning_plan import FINE_TUNED, PROTOTYPES
 from cofe.training.images import ImageFiles
 from cofe.training.plan import LOG
 from cofe.training.recipe import Recipe
@@ -36,22 +39,24 @@ def write_run_page(
     predictions: list[dict[str, str]],
     metrics: dict[str, Any],
 ) -> None:
-    model, processor = load_model(folder / "model")
     pictures = CoFEImageProcessor(recipe.image_size, image_mean=0, image_std=1)
-    mined = read_splits(folder / "counterfactuals").rows["train"] if recipe.uses_counterfactuals else []
+    has_mined = recipe.host == "cofe" and recipe.uses_counterfactuals
+    splits = read_splits(folder / "counterfactuals") if has_mined else None
+    mined, grid = (splits.rows["train"], splits.grid) if splits else ([], 0)
+    trained = cache(lambda: load_model(folder / "model"))
     train, unseen = studies["train"], studies[recipe.evaluation_split]
 
     def report_for(image: Radiograph) -> str:
-        return write_reports(model, processor, [image])[0][0]
+        return write_reports(*trained(), [image])[0][0]
 
     def with_counterfactual(flip: Counterfactual) -> Sample:
         study, donor = train.position[flip.id], train.position[str(flip.negative_id)]
         images = ImageFiles(train.image_paths, pictures)
-        pixels = swap_patches(images[study], images[donor], flip.patches, model.config.patch_grid)[0].numpy()
+        pixels = swap_patches(images[study], images[donor], flip.patches, grid)[0].numpy()
         swap = SampleSwap(
             pixels,
             flip.patches,
-            model.config.patch_grid,
+            grid,
             before=CLASSES[flip.label],
             after=CLASSES[int(flip.counterfactual_label or 0)],
             sham_flipped=flip.sham_flipped,
@@ -64,17 +69,21 @@ def write_run_page(
         pixels = ImageFiles([unseen.image_paths[study]], pictures)[0][0].numpy()
         return Sample(unseen.ids[study], pixels, unseen.reports[study], predictions[study]["prediction"])
 
+    has_prototypes = recipe.uses_pcss and (folder / PROTOTYPES).is_dir()
     summary = summarize(mined)
     drawn = np.random.default_rng(recipe.seed).permutation(len(unseen))[:SAMPLES]
     page = render_run_report(
+        host={"cofe": "CoFE", "vanilla": "Vanilla Transformer"}[recipe.host],
         corpus=corpus.name,
         terms=corpus.terms,
         recipe=recipe_yaml(recipe.model_copy(update={"data": corpus.name})),
         metrics=metrics,
         discriminator_log=_read_log(folder / "discriminator"),
         joint_log=_read_log(folder / "checkpoints/best"),
+        fine_tuning_log=_read_log(folder / FINE_TUNED),
+        prototypes=read_prototypes(folder / PROTOTYPES).maps() if has_prototypes else {},
         mining=summary | {"in_words": describe(summary)} if mined else None,
-        patch_counts=_patch_counts(mined, model.config.patch_grid),
+        patch_counts=_patch_counts(mined, grid),
         held_out=[held_out(int(study)) for study in drawn],
         counterfactuals=[with_counterfactual(flip) for flip in _one_label_after_another(mined)[:SAMPLES]],
     )

@@ -11,6 +11,7 @@ from cofe.processing.corpora.studies import SPLITS
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import refuse_existing, remove, staged
 from cofe.search import FLIP_MARGIN, MAX_PATCH_SHARE
+from cofe.training.counterfactuals.augmented_splits import augment_splits
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.counterfactuals.mining import mine_split
 from cofe.training.counterfactuals.rows import describe, summarize
@@ -73,7 +74,12 @@ def mine(
             for split in wanted:
                 rows[split] = mine_split(miner, studies[split], images[split], seed, progress / split)
                 logger.info("%s: %s", split, describe(summarize(rows[split])))
-            mined = MinedSplits(rows, grid, processor.image_processor.size, corpus.name, corpus.terms, recorded)
+            to_augment = {split: studies[split] for split in wanted}
+            augmented = on_main_process(
+                lambda: augment_splits(loaded, grid, images["train"], studies["train"], to_augment, seed)
+            )
+            size = processor.image_processor.size
+            mined = MinedSplits(rows, grid, size, corpus.name, corpus.terms, recorded, augmented)
             on_main_process(lambda: _write(out, mined, None if ids_only else studies))
         on_main_process(lambda: remove(progress.path))
     return mined.manifest()

@@ -4,7 +4,8 @@ It works on plain tensors and strings, and knows nothing of any model. Classes a
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,6 +32,7 @@ class Intervention:
     positions: Tensor  # [positions], true where the features are masked
     kept: list[int]  # indices of the sentences that stay
     report: str
+    donor: int | None = None  # whose features fill the positions; without one, zeros do
 
 
 def label_sentences(reports: Iterable[str], labeler: Labeler | None = None) -> dict[str, list[Sentence]]:
@@ -70,6 +72,21 @@ def mask_positions(features: Tensor, positions: Tensor, donor: Tensor | None = N
     return torch.where(masked[:, None], 0 if donor is None else donor, features)
 
 
+def intervene_apart(sentences: Sequence[Sentence], prototypes: Tensor, chosen: int) -> Intervention | None:
+    """Algorithm 1, sparing the positions of the findings that the report still affirms.
+
+    None if there is no such finding, since nothing would be parted from anything, or if they cover most of the chosen
+    class's prototype, since its evidence would stay.
+    """
+    whole = intervene(sentences, prototypes, chosen)
+    remaining = sorted(affirmed_in(sentences[index] for index in whole.kept))
+    if not remaining:
+        return None
+    positions = whole.positions & ~prototypes[remaining].any(dim=0)
+    is_hidden = 2 * int((positions & prototypes[chosen]).sum()) >= int(prototypes[chosen].sum())
+    return replace(whole, positions=positions) if is_hidden else None
+
+
 class PCSS:
     """`pcss(features, report, rng)` gives the features and report of a `share` of the samples an intervention.
 
@@ -77,7 +94,8 @@ class PCSS:
         prototypes: [13, positions], from `learn_prototypes`.
         reports: Every report that it will be called with. Their sentences are labelled now, once.
         labeler: Labels the sentences; by default the rule labeler.
-        affirmed_only: Draw the class among those that the report affirms, not among all as the paper does.
+        donors: The features of normal studies. With them it takes the swap form in place of the paper's: from a study
+            with several findings it hides one, under a donor's features and not under zeros.
     """
 
     def __init__(
@@ -86,23 +104,25 @@ class PCSS:
         reports: Iterable[str],
         share: float = 0.25,
         labeler: Labeler | None = None,
-        affirmed_only: bool = False,
+        donors: Any = None,
     ) -> None:
         check_share(share)
         if prototypes.dtype != torch.bool or prototypes.shape[:-1] != (len(FINDINGS),):
             raise InputError(f"prototypes must be a boolean [{len(FINDINGS)}, positions]; use learn_prototypes")
+        if donors is not None and not len(donors):
+            raise InputError("there is no normal study to swap in; add some, or use the paper's form of P-CSS")
         self.prototypes = prototypes.cpu()
         self.share = share
-        self.affirmed_only = affirmed_only
+        self.donors = donors
         self.sentences = label_sentences(reports, labeler)
         self._placed = _classes(self.prototypes.any(dim=1).numpy())
 
-    def __call__(
-        self, features: Tensor, report: str, rng: np.random.Generator, donor: Tensor | None = None
-    ) -> tuple[Tensor, str]:
-        """`donor` holds the features of a normal study, to fill the masked positions in place of zeros."""
+    def __call__(self, features: Tensor, report: str, rng: np.random.Generator) -> tuple[Tensor, str]:
         drawn = self.draw(report, rng)
-        return (features, report) if drawn is None else (mask_positions(features, drawn.positions, donor), drawn.report)
+        if drawn is None:
+            return features, report
+        donor = None if drawn.donor is None else self.donors[drawn.donor].to(features)
+        return mask_positions(features, drawn.positions, donor), drawn.report
 
     def draw(self, report: str, rng: np.random.Generator) -> Intervention | None:
         """None for a sample that stays as it is.
@@ -115,11 +135,17 @@ class PCSS:
         if rng.random() >= self.share or not (sentences := self.sentences[report]):
             return None
         candidates = self._placed - frozenset.intersection(*(sentence.described for sentence in sentences))
-        if self.affirmed_only:
-            candidates &= affirmed_in(sentences)
-        if not candidates:
+        if self.donors is None:
+            return intervene(sentences, self.prototypes, _one_of(candidates, rng)) if candidates else None
+        affirmed = affirmed_in(sentences)
+        if len(affirmed) < 2 or not candidates & affirmed:
             return None
-        return intervene(sentences, self.prototypes, sorted(candidates)[rng.integers(len(candidates))])
+        drawn = intervene_apart(sentences, self.prototypes, _one_of(candidates & affirmed, rng))
+        return drawn and replace(drawn, donor=int(rng.integers(len(self.donors))))
+
+
+def _one_of(classes: frozenset[int], rng: np.random.Generator) -> int:
+    return sorted(classes)[rng.integers(len(classes))]
 
 
 def affirmed_in(sentences: Iterable[Sentence]) -> frozenset[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,6 +60,12 @@ def prototypes_of(
     return Prototypes(weights, prototype_matrix(weights, threshold), threshold)
 
 
+def discriminator_tokens(model: Any, images: Tensor) -> Tensor:
+    """CoFE's frozen features, for pixel values or the stem's cached output. `model` may be its classifier alone."""
+    images = images.to(model.discriminator.thresholds.device)
+    return model.discriminator.encoder.eval()(model.image_stem.eval()(images) if images.ndim == 4 else images)
+
+
 def write_prototypes(folder: Path, prototypes: Prototypes) -> None:
     classes = {
         name: {"positions": positions.nonzero()[:, 0].tolist(), "weights": [round(w, 5) for w in weights.tolist()]}
@@ -66,6 +73,9 @@ def write_prototypes(folder: Path, prototypes: Prototypes) -> None:
     }
     described = {"format_version": FORMAT_VERSION, "grid": [prototypes.grid] * 2, "threshold": prototypes.threshold}
     (folder / FILE).write_text(json.dumps(described | {"classes": classes}) + "\n", encoding="utf-8")
+
+
+def draw_prototypes(folder: Path, prototypes: Prototypes) -> None:
     if maps := prototypes.maps():
         prototype_maps(maps).savefig(folder / PICTURE, dpi=120)
 

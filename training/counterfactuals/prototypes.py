@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cofe.processing.errors import InputError
-from cofe.processing.findings import FINDINGS
+from cofe.processing.findings import CLASSES, FINDINGS
 
 PAPER_THRESHOLD = 0.14
 PAPER_POSITIONS = 49
@@ -39,33 +39,32 @@ def prototype_matrix(weights: Tensor, threshold: float = PAPER_THRESHOLD) -> Ten
 
 def class_features(weights: Tensor, features: Tensor) -> Tensor:
     """Eq. 6: weights [classes, positions] and features [batch, positions, width] to [batch, classes, width]."""
-    return weights @ features
+    return weights.expand(*features.shape[:-2], -1, -1) @ features
 
 
 @torch.enable_grad()
-def learn_position_weights(features: Tensor, labels: Tensor | np.ndarray, seed: int = 0, adjust=False) -> Tensor:
-    """W [13, positions], of a multi-label classifier that reads each class off its own Eq. 6."""
+def learn_position_weights(features: Tensor, labels: Tensor | np.ndarray, seed: int = 0) -> Tensor:
+    """W [13, positions], of a multi-label classifier that reads each class linearly off its own Eq. 6."""
     present = (torch.as_tensor(labels) == 1).cpu()
-    if features.ndim != 3 or present.shape not in [(len(features), len(FINDINGS) + extra) for extra in (0, 1)]:
+    shapes = [(len(features), len(FINDINGS)), (len(features), len(CLASSES))]
+    if features.ndim != 3 or not len(features) or present.shape not in shapes:
         raise InputError(
             f"features are {list(features.shape)} and labels {list(present.shape)}; "
             f"give [studies, positions, width] and [studies, {len(FINDINGS)}]"
         )
     targets = present[:, : len(FINDINGS)].float()
     cases = targets.sum(dim=0)
-    mean, deviation = _moments(features)
+    mean, deviation = _moments(features.detach())
     positions, width = mean.shape
-    # W = exp(log_weights) keeps its sign, which a free W could swap with the read-out's.
+    # W = exp(log_weights) keeps its sign, which a free W could trade with the read-out.
     log_weights = torch.zeros(len(FINDINGS), positions, requires_grad=True)
     readout = torch.zeros(len(FINDINGS), width, requires_grad=True)
     bias = ((cases + 0.5) / (len(targets) + 1)).logit().requires_grad_()
     optimizer = torch.optim.Adam([log_weights, readout, bias], _LEARNING_RATE)
-    generator = torch.Generator().manual_seed(seed)
-    for _ in range(_STEPS):
-        rows = torch.randint(len(targets), (_BATCH,), generator=generator)
-        batch = (features[rows].detach().float().cpu() - mean) / deviation
-        pooled = class_features(functional.normalize(log_weights.exp(), dim=1), batch)
-        logits = (pooled * readout).sum(dim=2) / math.sqrt(width) + bias
+    for rows in torch.randint(len(targets), (_STEPS, _BATCH), generator=torch.Generator().manual_seed(seed)):
+        weights = functional.normalize(log_weights.exp(), dim=1)
+        pooled = class_features(weights, features[rows].detach().float().cpu()) - class_features(weights, mean)
+        logits = (pooled * readout).sum(dim=2) / (deviation * math.sqrt(width)) + bias
         optimizer.zero_grad()
         functional.binary_cross_entropy_with_logits(logits, targets[rows]).backward()
         optimizer.step()
@@ -73,12 +72,12 @@ def learn_position_weights(features: Tensor, labels: Tensor | np.ndarray, seed: 
     return functional.normalize(log_weights.detach().exp(), dim=1) * is_learnable[:, None]
 
 
-def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
+def _moments(features: Tensor) -> tuple[Tensor, float]:
     """Each position's mean [positions, width], and one deviation for all. In chunks, as features may be in fp16."""
-    chunks = features.detach().split(_BATCH)
-    mean = torch.stack([chunk.float().sum(dim=0).cpu() for chunk in chunks[:1]]).sum(dim=0)
-    for chunk in chunks[1:]:
-        mean += chunk.float().sum(dim=0).cpu()
-    mean /= len(features)
-    squares = torch.stack([(chunk.float().cpu() - mean).square().sum() for chunk in chunks]).sum()
-    return mean, (squares / features.numel()).sqrt().clamp(min=1e-6)
+    mean = torch.zeros(features.shape[1:])
+    for chunk in features.split(_BATCH):
+        mean += chunk.float().sum(dim=0).cpu() / len(features)
+    squares = sum(float((chunk.float().cpu() - mean).square().sum()) for chunk in features.split(_BATCH))
+    if not math.isfinite(squares):
+        raise InputError("the features hold values that are not finite; compute them in fp32")
+    return mean, math.sqrt(squares / features.numel()) or 1.0

@@ -16,6 +16,7 @@ from cofe.model_cards.dataset_card import dataset_card
 from cofe.patches import swap_patches
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES
+from cofe.training.counterfactuals.augmented_splits import Augmented, read_augmented, write_augmented
 from cofe.training.counterfactuals.rows import OUTCOMES, Counterfactual, summarize
 from cofe.training.images import read_picture
 from cofe.training.studies import Studies
@@ -34,6 +35,7 @@ class MinedSplits:
     corpus: str
     terms: str
     settings: dict[str, Any]
+    augmented: Augmented | None = None  # the `pcss` and `cube` configurations
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -44,6 +46,7 @@ class MinedSplits:
             "terms": self.terms,
             "settings": self.settings,
             "splits": {split: summarize(rows) for split, rows in self.rows.items()},
+            "augmented": self.augmented and self.augmented.manifest(),
         }
 
 
@@ -66,6 +69,8 @@ def write_splits(folder: Path, mined: MinedSplits, studies: Mapping[str, Studies
                         records = [_record(row, mined, studies, split) for row in group]
                         writer.write_table(pa.Table.from_pylist(records, schema))
                         progress.update(len(group))
+    if mined.augmented is not None:
+        write_augmented(folder, mined.augmented, studies)
     manifest = mined.manifest() | {"ids_only": studies is None}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
     (folder / "README.md").write_text(dataset_card(manifest, OUTCOMES), encoding="utf-8")
@@ -90,7 +95,8 @@ def read_splits(folder: Path) -> MinedSplits:
             if len(rows[split]) != summary["pairs"]:
                 raise ValueError(f"{split} has {len(rows[split])} of its {summary['pairs']} rows")
         described = [manifest[key] for key in ("image_size", "corpus", "terms", "settings")]
-        return MinedSplits(rows, int(manifest["grid"][0]), *described)
+        augmented = read_augmented(folder, manifest["augmented"]) if manifest.get("augmented") else None
+        return replace(MinedSplits(rows, int(manifest["grid"][0]), *described), augmented=augmented)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, OSError, ArrowException) as error:
@@ -111,7 +117,9 @@ def read_for_training(folder: Path, train: Studies, grid: int) -> MinedSplits:
             raise InputError(
                 f"{folder}: study {row.id!r} lacks {CLASSES[row.label]} here; use the labels it was mined with"
             )
-    return replace(mined, rows={"train": mined.rows["train"]})
+    return replace(
+        mined, rows={"train": mined.rows["train"]}, augmented=mined.augmented and mined.augmented.only("train")
+    )
 
 
 def check_against(mined: MinedSplits, folder: Path, studies: Mapping[str, Studies]) -> None:

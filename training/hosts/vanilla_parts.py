@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
+from tqdm import tqdm
 from transformers import AutoTokenizer, GenerationConfig
 
 from cofe.image_encoder import backbone_tokens
@@ -20,6 +21,8 @@ from cofe.training.images import Images
 from cofe.training.pretrained import copy_weights, load_backbone, loading, scratch_config
 from cofe.training.recipe import Recipe
 from cofe.training.studies import Studies
+
+GENERATION_BATCH = 64
 
 
 @torch.no_grad()
@@ -71,6 +74,16 @@ def save_vanilla(model: VanillaTransformer, tokenizer: Any, folder: Path) -> Non
     model.save_pretrained(folder)
     # Apart from config.json, whose model type AutoTokenizer would look up and not find.
     tokenizer.save_pretrained(folder / "tokenizer")
+
+
+@torch.no_grad()
+def generate_vanilla(model: VanillaTransformer, tokenizer: Any, images: Images) -> list[str]:
+    reports = []
+    for start in tqdm(range(0, len(images), GENERATION_BATCH), desc="Generating", unit="batch"):
+        batch = torch.stack([images[study] for study in range(len(images))[start : start + GENERATION_BATCH]])
+        ids = model.generate(**{images.key: batch.to(model.device)})
+        reports += [report.strip() for report in tokenizer.batch_decode(ids, skip_special_tokens=True)]
+    return reports
 
 
 class ImagesAndReports(Dataset[dict[str, Any]]):

@@ -24,11 +24,11 @@ class FineTuningSettings(Settings):
         "none", description="a last stage with P-CSS, Cube, Cube then P-CSS, both at once, or (control) neither"
     )
     fine_tuning_epochs: PositiveInt = Field(10, description="in all; a sequence gives each method half")
-    fine_tuning_learning_rate: PositiveFloat = Field(1e-5, description="constant")
+    fine_tuning_learning_rate: PositiveFloat = Field(1e-5, description="constant, unless the schedule is cosine")
     cube_share: Share = Field(0.25, description="of the samples, whose sentences are shuffled")
     pcss_share: Share = Field(0.25, description="of the samples, from which a class is hidden")
     pcss_form: Literal["paper", "swap"] = Field(
-        "paper", description="paper: zeros hide any class; swap: a normal study's features hide an affirmed one"
+        "paper", description="paper: zeros hide any class; swap: a normal study's features hide one of several findings"
     )
     prototype_threshold: PositiveFloat = Field(0.14, description="as on 49 positions, whatever the grid")
 

@@ -1,0 +1,120 @@
+"""The stages of a run whose host is the Vanilla Transformer."""
+
+import logging
+from functools import cached_property, partial
+from typing import Any
+
+from accelerate import PartialState
+from torch import Tensor
+from transformers import set_seed
+
+from cofe.evaluation.baselines import score_with_baselines
+from cofe.evaluation.model_evaluation import write_results
+from cofe.processing.outputs import remove
+from cofe.processing.tokenizer import learn_tokenizer
+from cofe.training.fine_tuning import fine_tune, weights_to_publish
+from cofe.training.hosts.vanilla import VanillaTransformer
+from cofe.training.hosts.vanilla_parts import (
+    ImagesAndReports,
+    VanillaCollator,
+    build_vanilla,
+    generate_vanilla,
+    load_vanilla,
+    save_vanilla,
+)
+from cofe.training.hosts.vanilla_training import train_vanilla
+from cofe.training.images import CachedStates, Images, cache_states
+from cofe.training.run_context import Run
+from cofe.training.run_folder import on_main_process
+from cofe.training.run_page import write_run_page
+
+logger = logging.getLogger(__name__)
+
+
+class VanillaRun(Run):
+    def trained_model(self) -> None:
+        if not (self.folder / "model").exists():
+            self.write_recipe()
+        self.folder.ensure(self.plan.model, self._publish)
+        self.write_recipe()
+
+    def complete(self) -> dict[str, Any]:
+        self.trained_model()
+        self.folder.ensure(self.plan.evaluation, self._evaluate)
+        return self.results()
+
+    def write_reports(self, split: str) -> list[str]:
+        images = self.images(split)
+        return on_main_process(lambda: generate_vanilla(*self._load("model"), images))
+
+    def images(self, split: str) -> Images:
+        if not (self.recipe.frozen_image_encoder and self.recipe.cache_frozen_layers):
+            return self.files[split]
+        self.folder.ensure(self.plan.cache[split], partial(self._cache, split))
+        return CachedStates(self.folder / f"cache/{split}.npy")
+
+    def _cache(self, split: str) -> None:
+        encoder, path = self._new_model().image_encoder, self.folder / f"cache/{split}.npy"
+        self.folder.replacing(self.plan.cache[split])
+        on_main_process(lambda: remove(path))  # an ablation's runs share one file by hard links
+        cache_states(encoder, self.files[split], path, self.recipe)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        train = self.studies["train"]
+        # The one fixed word keeps the text from being empty where every other word is too rare.
+        return learn_tokenizer(train.reports, self.recipe.vocab_size, ["Findings."], train.patients)
+
+    def _new_model(self) -> VanillaTransformer:
+        set_seed(self.recipe.seed)
+        return build_vanilla(self.recipe, self._tokenizer)
+
+    def _load(self, name: str) -> tuple[VanillaTransformer, Any]:
+        model, tokenizer = load_vanilla(self.folder / name, self.recipe)
+        return model.to(PartialState().device), tokenizer
+
+    def _examples(self, split: str) -> ImagesAndReports:
+        return ImagesAndReports(self.studies[split], self.images(split))
+
+    def _train(self) -> None:
+        train, validation, model = self._examples("train"), self._examples("validation"), self._new_model()
+        logger.info("Training the Vanilla Transformer")
+        checkpoints = self.folder / "checkpoints/joint"
+        log = train_vanilla(model, self._tokenizer, train, validation, self.labeler, self.recipe, checkpoints)
+        self.save(self.plan.joint_training, partial(save_vanilla, model, self._tokenizer), log)
+
+    def _fine_tune(self) -> None:
+        examples, (model, tokenizer) = self._examples("train"), self._load("checkpoints/best")
+
+        def encode(images: Tensor) -> Tensor:
+            return model.image_encoder(images) if images.ndim == 4 else images
+
+        log = fine_tune(self, model, examples, VanillaCollator(tokenizer, self.recipe.max_report_tokens), encode)
+        self.save(self.plan.fine_tuning, partial(save_vanilla, model, tokenizer), log)
+
+    def _publish(self) -> None:
+        self.folder.ensure(self.plan.joint_training, self._train)
+        weights = weights_to_publish(self, self._fine_tune)
+        self.folder.discard(self.plan.evaluation)
+        self.save(self.plan.model, lambda draft: save_vanilla(*self._load(weights), draft))
+
+    def _evaluate(self) -> None:
+        split = self.recipe.evaluation_split
+        studies, predictions = self.studies[split], self.write_reports(split)
+        score = partial(
+            score_with_baselines,
+            predictions,
+            studies.reports,
+            train_reports=self.studies["train"].reports,
+            validation_reports=self.studies["validation"].reports,
+            ids=studies.ids,
+            patient_ids=studies.patients,
+            labeler=self.labeler,
+            meteor=self.recipe.meteor,
+        )
+        metrics = on_main_process(score) | {"split": split}
+        values = zip(studies.ids, studies.patients, predictions, studies.reports, strict=True)
+        rows = [dict(zip(("id", "patient_id", "prediction", "reference"), row, strict=True)) for row in values]
+        self.folder.replacing(self.plan.evaluation)
+        on_main_process(lambda: write_results(self.folder.path, rows, metrics))
+        on_main_process(lambda: write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics))

@@ -1,0 +1,67 @@
+"""Trains the Vanilla Transformer on cross-entropy, keeping the epoch whose validation reports are most accurate."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from accelerate import PartialState
+from torch.optim.lr_scheduler import LambdaLR
+
+from cofe.losses import IGNORE_INDEX
+from cofe.processing.findings import NO_FINDING, Status
+from cofe.processing.reports.labelers import Labeler
+from cofe.training.collator import ValidationImages
+from cofe.training.hosts.vanilla import VanillaTransformer
+from cofe.training.hosts.vanilla_parts import GENERATION_BATCH, ImagesAndReports, VanillaCollator
+from cofe.training.joint_training import step_schedule
+from cofe.training.recipe import Recipe
+from cofe.training.stage_trainer import training_arguments
+from cofe.training.trainer import CoFETrainer
+
+
+def train_vanilla(
+    model: VanillaTransformer,
+    tokenizer: Any,
+    train: ImagesAndReports,
+    validation: ImagesAndReports,
+    labeler: Labeler,
+    recipe: Recipe,
+    checkpoints: Path,
+) -> list[dict[str, Any]]:
+    """Leave `model` at its best epoch, and return the log."""
+    arguments = training_arguments(
+        recipe,
+        checkpoints,
+        num_train_epochs=recipe.epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=GENERATION_BATCH,
+        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
+        learning_rate=recipe.learning_rate,
+        weight_decay=recipe.weight_decay,
+        logging_strategy="epoch",
+        eval_delay=min(recipe.first_validation_epoch, recipe.epochs),
+        metric_for_best_model="accuracy",
+    )
+    trainer = CoFETrainer(
+        model,
+        arguments,
+        data_collator=VanillaCollator(tokenizer, recipe.max_report_tokens),
+        train_dataset=train,
+        eval_dataset=ValidationImages(validation.images),
+        compute_metrics=partial(_validation_scores, tokenizer, labeler, validation.studies.labels),
+        image_learning_rate=recipe.image_learning_rate,
+    )
+    if recipe.schedule == "step":
+        studies_a_step = recipe.batch_size * recipe.gradient_accumulation_steps * PartialState().num_processes
+        schedule = partial(step_schedule, recipe, math.ceil(len(train) / studies_a_step))
+        trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
+    trainer.train_or_resume()
+    return trainer.state.log_history
+
+
+def _validation_scores(tokenizer: Any, labeler: Labeler, labels: np.ndarray, output: Any) -> dict[str, float]:
+    reports = tokenizer.batch_decode([ids[ids != IGNORE_INDEX] for ids in output.predictions], skip_special_tokens=True)
+    agreed = (labeler.label(reports) == Status.POSITIVE) == labels
+    return {"accuracy": float(agreed[:, :NO_FINDING].mean()), "distinct_reports": len(set(reports))}
