@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from cofe.cli import is_main_process
 from cofe.processing.errors import InputError
 
 _SCORING = ("labeler", "reference_labels", "protocol", "cut_references", "uncertain", "meteor", "resamples", "seed")
@@ -59,5 +60,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     from cofe.evaluation.terminal import format_table
 
-    print(json.dumps(metrics) if arguments.json else format_table(metrics))
+    if is_main_process():
+        print(json.dumps(metrics) if arguments.json else format_table(metrics))
     return 0

@@ -37,6 +37,7 @@ def figures_from(totals: Tallies) -> Figures:
 class System:
     """One system's reports, and what each adds to the figures."""
 
+    reports: list[str]
     words: list[list[str]]
     labels: np.ndarray
     empty: np.ndarray
@@ -170,7 +171,7 @@ class Scorer:
         empty = np.array([not report for report in words])
         tallies = text_tallies(words, self.reference_words) | self._clinical_tallies(labels, empty, self.uncertain)
         tallies["prior_study"] = _refer_to_prior_studies(reports)
-        return System(words, labels, empty, tallies, self.resampler)
+        return System(reports, words, labels, empty, tallies, self.resampler)
 
     def _clinical_tallies(self, labels: np.ndarray, empty: np.ndarray, uncertain: str) -> Tallies:
         return clinical_tallies(present(labels, uncertain), present(self._true_labels, uncertain), empty)

@@ -6,6 +6,7 @@ from typing import Any
 from cofe.evaluation.resampling import interval
 from cofe.evaluation.scorer import Scorer, System, figures_from
 from cofe.processing.errors import InputError
+from cofe.processing.reports.defects import DEFECTS, find_defects
 
 FORMAT_VERSION = 1
 
@@ -26,7 +27,9 @@ def compare_reports(
 
 
 def metrics_of(system: System, scorer: Scorer) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, **scorer.describe(), **scorer.summarize(system)}
+    found = find_defects(system.reports, scorer.labeler)
+    defects = dict(zip(DEFECTS, found.sum(axis=0).tolist(), strict=True)) | {"any": int(found.any(axis=1).sum())}
+    return {"format_version": FORMAT_VERSION, **scorer.describe(), **scorer.summarize(system), "defects": defects}
 
 
 def comparison_of(system: System, other: System, scorer: Scorer) -> dict[str, Any]:

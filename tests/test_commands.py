@@ -72,7 +72,7 @@ def test_the_published_folder_works_without_cofe(phantom_run, tmp_path, capsys):
 
 def test_the_published_folder_holds_no_training_part_and_no_path(phantom_run):
     for file in (phantom_run / "model").iterdir():
-        assert file.suffix in (".json", ".py", ".safetensors")
+        assert file.suffix in (".jinja", ".json", ".py", ".safetensors")
         assert str(phantom_run.parent).encode() not in file.read_bytes()
     assert b'"contrast.' not in (phantom_run / "model/model.safetensors").read_bytes()
 

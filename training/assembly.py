@@ -16,6 +16,7 @@ from cofe.processing.tokenizer import learn_tokenizer, with_placeholders
 from cofe.training.classifier import Classifier
 from cofe.training.pretrained import copy_weights, load_image_processor, load_weights, loading, scratch_config
 from cofe.training.recipe import Recipe
+from cofe.training.targets.phrasebook import STATEMENTS
 
 _LOSS_SETTINGS = {
     "projection_dim",
@@ -30,10 +31,13 @@ _LOSS_SETTINGS = {
 }
 
 
-def build_processor(recipe: Recipe, train_reports: Sequence[str], grid: int) -> CoFEProcessor:
+def build_processor(
+    recipe: Recipe, train_reports: Sequence[str], grid: int, patients: Sequence[str] = ()
+) -> CoFEProcessor:
     if recipe.decoder is None:
         prompt_texts = [recipe.instruction, counterfactual_hint(1234567890, " ".join(CLASSES), "")]
-        tokenizer = learn_tokenizer(train_reports, recipe.vocab_size, prompt_texts)
+        prompt_texts += STATEMENTS.values() if recipe.targets == "consensus" else []
+        tokenizer = learn_tokenizer(train_reports, recipe.vocab_size, prompt_texts, patients)
     else:
         with loading("decoder", recipe.decoder):
             tokenizer = with_placeholders(AutoTokenizer.from_pretrained(recipe.decoder))
@@ -111,7 +115,10 @@ def _decoder(recipe: Recipe, tokenizer: Any) -> Any:
             return AutoModelForCausalLM.from_config(scratch_config(recipe.scratch_decoder, **_vocabulary(tokenizer)))
     with loading("decoder", recipe.decoder):
         decoder = load_weights(AutoModelForCausalLM, recipe.decoder)
+    known = min(decoder.get_input_embeddings().num_embeddings, *tokenizer.convert_tokens_to_ids(list(PLACEHOLDERS)))
     decoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    for table in (decoder.get_input_embeddings(), decoder.get_output_embeddings()):
+        table.weight[known:] = table.weight[:known].mean(dim=0)  # a random row would outscore GPT-2's own words
     return decoder
 
 

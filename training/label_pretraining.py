@@ -1,4 +1,4 @@
-"""Pre-trains the image encoder and the discriminator's MLP on labels (section 4.1), and sets its thresholds."""
+"""Pre-trains the image encoder and the discriminator's MLP on labels (section 4.1), and calibrates them."""
 
 import logging
 from pathlib import Path
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from cofe.processing.findings import NO_FINDING
+from cofe.training.calibrating import calibrate
 from cofe.training.classifier import Classifier
 from cofe.training.images import Images
 from cofe.training.recipe import Recipe
@@ -63,7 +64,8 @@ def pretrain_on_labels(
     )
     trainer.train_or_resume()
     output = trainer.predict(validation)
-    threshold, f1 = best_threshold(np.asarray(output.predictions), np.asarray(output.label_ids))
+    logits, labels = np.asarray(output.predictions), np.asarray(output.label_ids)
+    threshold, f1 = best_threshold(calibrate(classifier.discriminator, logits, labels), labels)
     classifier.discriminator.thresholds.fill_(threshold)
     logger.info("Discriminator: findings F1 %.3f on validation, at probability %.2f", f1, 1 / (1 + np.exp(-threshold)))
     return trainer.state.log_history

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from cofe.training import recipe as groups
+from cofe.training.fine_tuning_plan import plan_fine_tuning
 from cofe.training.recipe import Recipe
 from cofe.training.run_folder import Stage, file_stamp, fingerprint
 from cofe.training.studies import Studies
@@ -16,8 +17,11 @@ LOG = "log.json"
 class Plan:
     cache: dict[str, Stage]
     discriminator: Stage
+    visual_tokens: Stage
     counterfactuals: Stage
     joint_training: Stage
+    prototypes: Stage
+    fine_tuning: Stage
     model: Stage
     evaluation: Stage
 
@@ -28,6 +32,7 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
 
     # The seed does not reach pretrained layers, so runs with different seeds can share their cache.
     stem = recipe.part(groups.VisionSettings) | ({"seed": None} if recipe.image_encoder else {})
+    stem |= {} if recipe.host == "cofe" else recipe.part(groups.HostSettings)
     cache = {name: fingerprint(stem, _stamps(recipe.image_encoder), images[name]) for name in studies}
     seen = [(cache[name], text[name]) for name in ("train", "validation")]
     discriminator = fingerprint(seen, recipe.seed, recipe.part(groups.DiscriminatorSettings))
@@ -36,17 +41,21 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
     joint_training = fingerprint(
         counterfactuals if recipe.uses_counterfactuals else discriminator,
         recipe.part(groups.ModelSettings, groups.TrainingSettings, groups.BatchingSettings, groups.AdaptationSettings),
-        _stamps(recipe.decoder, recipe.text_encoder),
+        _stamps(recipe.decoder, recipe.text_encoder, None if recipe.targets == "reports" else recipe.labeler),
     )
-    model = fingerprint(joint_training, recipe.part(groups.GenerationSettings))
+    prototypes, fine_tuning = plan_fine_tuning(recipe, joint_training)
+    model = fingerprint(fine_tuning.fingerprint, recipe.part(groups.GenerationSettings))
     split = recipe.evaluation_split
     has_meteor = bool(recipe.meteor and shutil.which("java") and find_spec("pycocoevalcap"))
     evaluation = fingerprint(model, split, images[split], text[split], has_meteor, _stamps(recipe.labeler))
     return Plan(
         {name: Stage(f"cache of {name}", cache[name], (f"cache/{name}.npy",)) for name in studies},
         Stage("discriminator", discriminator, ("discriminator",), ("checkpoints/discriminator", "cache/shams.npy")),
+        Stage("visual tokens", fingerprint(discriminator, recipe.visual_grid), ("cache/visual_tokens.npy",)),
         Stage("counterfactuals", counterfactuals, ("counterfactuals",), ("checkpoints/mining",)),
         Stage("joint training", joint_training, ("checkpoints/best",), ("checkpoints/joint", "cache/flipped.npy")),
+        prototypes,
+        fine_tuning,
         Stage("model", model, ("model",)),
         Stage("evaluation", evaluation, ("predictions.csv", "metrics.json", "report.html")),
     )

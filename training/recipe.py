@@ -83,7 +83,10 @@ class ModelSettings(Settings):
 
 
 class TrainingSettings(Settings):
-    decoder_epochs: NonNegativeInt = Field(0, description="on the reports alone, before joint training")
+    targets: Literal["reports", "cleaned", "consensus"] = Field(
+        "reports", description="what the decoder learns to write"
+    )
+    decoder_epochs: NonNegativeInt = Field(0, description="of the decoder alone, before joint training")
     decoder_learning_rate: PositiveFloat = Field(1e-3, description="in those epochs")
     epochs: PositiveInt = Field(50, description="of joint training")
     batch_size: PositiveInt = Field(8, description="for each process")

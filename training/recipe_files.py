@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from cofe.processing.errors import InputError
 from cofe.training.recipe import FORMAT_VERSION, Recipe, Settings
+from cofe.training.settings.adaptation import check_adaptation
 
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_RECIPE_BYTES = 100_000
@@ -26,9 +27,10 @@ def load_recipe(recipe: str | Path, settings: Mapping[str, Any] | None = None) -
     overrides = {name: str(value) if isinstance(value, Path) else value for name, value in (settings or {}).items()}
     _check_names(overrides, "")
     path = _find(str(recipe), Path())
-    return validated(
-        Recipe, _read_with_bases(path, ()) | overrides, lambda name: "" if name in overrides else f"{path}: "
-    )
+    values = _read_with_bases(path, ()) | overrides
+    resolved = validated(Recipe, values, lambda name: "" if name in overrides else f"{path}: ")
+    check_adaptation(resolved)
+    return resolved
 
 
 def validated(kind: type[Group], values: Mapping[str, Any], source: Callable[[Any], str] = lambda name: "") -> Group:
@@ -45,7 +47,7 @@ def validated(kind: type[Group], values: Mapping[str, Any], source: Callable[[An
 
 
 def recipe_yaml(recipe: Recipe) -> str:
-    settings = {"format_version": FORMAT_VERSION, **recipe.model_dump(mode="json")}
+    settings = {"format_version": FORMAT_VERSION, **recipe.model_dump(mode="json", exclude=recipe.idle_settings())}
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=120)
 
 

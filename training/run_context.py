@@ -14,6 +14,7 @@ from cofe.processing.tables import write_csv
 from cofe.training.images import ImageFiles
 from cofe.training.plan import LOG, plan_stages
 from cofe.training.pretrained import load_image_processor
+from cofe.training.publishing.provenance import write_provenance
 from cofe.training.recipe import Recipe
 from cofe.training.recipe_files import recipe_yaml
 from cofe.training.run_data import load_run_data
@@ -62,10 +63,12 @@ class Run(ABC):
     @cached_property
     def files(self) -> dict[str, ImageFiles]:
         image_processor = load_image_processor(self.recipe)
-        return {name: ImageFiles(studies.image_paths, image_processor) for name, studies in self.studies.items()}
+        pictures = self.folder / "cache/pictures"
+        return {name: ImageFiles(each.image_paths, image_processor, pictures) for name, each in self.studies.items()}
 
     def write_recipe(self) -> None:
         on_main_process(lambda: write_text(self.folder / "recipe.yaml", recipe_yaml(self.recipe), replace=True))
+        on_main_process(lambda: write_provenance(self.folder.path, self.recipe, self.corpus))
 
     def save(self, stage: Stage, write: Callable[[Path], object], log: list[dict[str, Any]] | None = None) -> None:
         """`write` fills a new folder, which then replaces the stage's first output."""

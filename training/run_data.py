@@ -7,6 +7,7 @@ from typing import Any
 
 from cofe.processing.corpora.phantoms import write_phantoms
 from cofe.processing.corpora.prepared import Corpus, is_prepared, load_prepared, prepare
+from cofe.processing.corpora.studies import PHANTOM_TERMS
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import staged
 from cofe.training.recipe import Recipe
@@ -27,7 +28,7 @@ def load_run_data(recipe: Recipe, folder: RunFolder) -> Corpus:
         if not len(corpus.splits[split]):
             raise InputError(f"{source}: has no usable study in its {split} split; add studies, or change the split")
     logger.info("%s: %s", corpus.name, ", ".join(f"{len(rows)} {name}" for name, rows in corpus.splits.items()))
-    return corpus if recipe.data is not None else replace(corpus, terms="none, as cofe drew it")
+    return corpus if recipe.data is not None else replace(corpus, terms=PHANTOM_TERMS)
 
 
 def _phantoms(recipe: Recipe, folder: RunFolder) -> Path:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cofe.processing.corpora.public_ids import public_id
 from cofe.processing.findings import CLASSES, NO_FINDING, Status
 from cofe.training.run_folder import file_stamp, fingerprint
 
@@ -30,7 +31,8 @@ class Studies:
 
     @cached_property
     def position(self) -> dict[str, int]:
-        return {study: index for index, study in enumerate(self.ids)}
+        """By id, and by the id that a published dataset has for the study."""
+        return {name: index for index, study in enumerate(self.ids) for name in (public_id(study), study)}
 
     def images_fingerprint(self) -> str:
         return fingerprint(self.ids, [file_stamp(path) for path in self.image_paths])

@@ -10,6 +10,7 @@ MAX_REPORT_BYTES = 100_000
 IU_NAME, IU_TERMS = "IU X-Ray", "CC BY-NC-ND 4.0"
 MIMIC_NAME, MIMIC_TERMS = "MIMIC-CXR", "PhysioNet credentialed"
 UNKNOWN_TERMS = "unknown"
+PHANTOM_TERMS = "none, as cofe drew it"
 
 
 class Reason(StrEnum):

@@ -50,5 +50,6 @@ first_validation_epoch: 4
 batch_size: 16
 learning_rate: 3.0e-3
 image_learning_rate: 3.0e-4
+group_by_length: false
 schedule: cosine
 num_beams: 1

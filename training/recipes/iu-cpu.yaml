@@ -34,12 +34,13 @@ projection_dim: 128
 queue_size: 512
 momentum: 0.99
 
+targets: consensus
 decoder_epochs: 8
 decoder_learning_rate: 1.5e-3
-epochs: 4
-first_validation_epoch: 3
+epochs: 2
 batch_size: 16
-learning_rate: 4.0e-4
+group_by_length: false  # it would part the short reports from those with findings
+learning_rate: 2.0e-4
 image_learning_rate: 3.0e-5
 schedule: cosine
-num_beams: 1  # on validation, beams named fewer findings
+num_beams: 1

@@ -1,0 +1,53 @@
+"""Whether the finding probabilities mean what they say, and whether the reports say the same."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cofe.evaluation.clinical import present
+from cofe.evaluation.scorer import Scorer
+from cofe.processing.findings import NO_FINDING
+
+# Most probabilities of a rare finding are near zero, so equal bins would hold nearly all of them in the first.
+EDGES = (0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
+
+
+def calibration_of(
+    probabilities: np.ndarray,
+    thresholds: np.ndarray,
+    predictions: Sequence[str],
+    references: Sequence[str],
+    scorer: Scorer,
+) -> dict[str, Any]:
+    """Over all (study, finding) pairs. `probabilities` is [studies, classes], and `thresholds` [findings].
+
+    `agreement` is the share of reports that affirm exactly the findings above their thresholds.
+    """
+    chances = probabilities[:, :NO_FINDING].astype(float)
+    said, true = (present(scorer.label(texts), "negative")[:, :NO_FINDING] for texts in (predictions, references))
+    diagnosed = chances > thresholds
+    bins = reliability(chances.ravel(), true.ravel())
+    return {
+        "expected_error": sum(row["count"] * abs(row["predicted"] - row["observed"]) for row in bins) / true.size,
+        "brier": float(((chances - true) ** 2).mean()),
+        "bins": bins,
+        "discriminator_f1": float(2 * (diagnosed & true).sum() / max(diagnosed.sum() + true.sum(), 1)),
+        "agreement": float((said == diagnosed).all(axis=1).mean()),
+    }
+
+
+def reliability(probabilities: np.ndarray, outcomes: np.ndarray) -> list[dict[str, Any]]:
+    """For each bin that is not empty: its count, mean probability, and how often the finding was there."""
+    places = np.digitize(probabilities, EDGES[1:-1])
+    return [
+        {
+            "range": [low, high],
+            "count": int(members.sum()),
+            "predicted": float(probabilities[members].mean()),
+            "observed": float(outcomes[members].mean()),
+        }
+        for place, (low, high) in enumerate(pairwise(EDGES))
+        if (members := places == place).any()
+    ]

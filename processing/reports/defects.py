@@ -1,0 +1,73 @@
+"""Faults that a report has whatever its image shows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from cofe.processing.findings import FINDINGS, NO_FINDING, Status
+from cofe.processing.reports.interface import Labeler
+from cofe.processing.reports.prior_studies import refers_to_prior_study
+from cofe.processing.reports.sentences import split_sentences
+
+DEFECTS = ("deidentified", "prior_study", "repeated_sentence", "cut_off", "contradiction")
+
+_MARK = re.compile(r"\bx{3,}\b|_{2,}|\[\*\*", re.IGNORECASE)
+_END = re.compile(r"[.!?][\"')\]]*\s*$")
+
+# CheXpert's hierarchy: to deny the general class is to deny these too.
+_KINDS = {
+    "Enlarged Cardiomediastinum": ("Cardiomegaly",),
+    "Lung Opacity": ("Lung Lesion", "Edema", "Consolidation", "Pneumonia", "Atelectasis"),
+}
+_FINE = r"(?:clear|normal|unremarkable|intact)"
+_LUNG_FINDINGS = ("Lung Opacity", *_KINDS["Lung Opacity"])
+# A labeler reads no class in "the lungs are clear", yet it cannot stand beside an opacity.
+_ALL_CLEAR = {
+    r"\blungs?\b[^.;]*\bclear\b|\bclear lungs|\bno\b[^.;]*\bpulmonary abnormalit": _LUNG_FINDINGS,
+    rf"\bpleura\w*( spaces?| surfaces?)? (is |are )?{_FINE}": ("Pneumothorax", "Pleural Effusion", "Pleural Other"),
+    rf"\b(bon[ey]\w*|osseous|skeletal)\b[^.;]*\b{_FINE}|\bno (acute )?(bon[ey]|osseous)|"
+    r"\b(bon[ey]\w*|osseous|skeletal)\b[^.;]*\b(without|no) acute": ("Fracture",),
+    r"\bno (acute|active) (cardiopulmonary|disease|findings|abnormalit|process)": tuple(FINDINGS[:-1]),
+}
+_EXCEPTION = re.compile(r"\b(otherwise|except|other|remain\w*|rest|left|right|upper|lower|but)\b")
+
+
+def is_deidentified(text: str) -> bool:
+    return _MARK.search(text) is not None
+
+
+def ruled_out(sentence: str, statuses: np.ndarray) -> np.ndarray:
+    """[findings]: those that a report with this sentence cannot also affirm. `statuses` are the sentence's labels."""
+    lowered = sentence.lower()
+    # "The right lung is clear" and "no other opacity" leave room for a finding.
+    if _EXCEPTION.search(lowered):
+        return np.zeros(len(FINDINGS), dtype=bool)
+    names = {name for name, status in zip(FINDINGS, statuses, strict=False) if status == Status.NEGATIVE}
+    if "Enlarged Cardiomediastinum" in names and "cardio" in lowered:
+        names.update(_KINDS["Enlarged Cardiomediastinum"])
+    if "Lung Opacity" in names:
+        names.update(_KINDS["Lung Opacity"])
+    names.update(name for pattern, denied in _ALL_CLEAR.items() if re.search(pattern, lowered) for name in denied)
+    return np.isin(FINDINGS, list(names)) & (statuses[:NO_FINDING] != Status.POSITIVE)
+
+
+def find_defects(reports: Sequence[str], labeler: Labeler) -> np.ndarray:
+    """[reports, DEFECTS], true where the report has that defect."""
+    sentences_of = {report: split_sentences(report) for report in reports}
+    distinct = list(dict.fromkeys(sentence for sentences in sentences_of.values() for sentence in sentences))
+    statuses = dict(zip(distinct, labeler.label(distinct), strict=True))
+    denials = {sentence: ruled_out(sentence, labels) for sentence, labels in statuses.items()}
+
+    def defects(report: str, sentences: list[str]) -> list[bool]:
+        affirmed = np.any([statuses[sentence][:NO_FINDING] == Status.POSITIVE for sentence in sentences], axis=0)
+        return [
+            is_deidentified(report),
+            refers_to_prior_study(report),
+            len({sentence.lower() for sentence in sentences}) < len(sentences),
+            _END.search(report) is None,
+            any((denials[sentence] & affirmed).any() for sentence in sentences),
+        ]
+
+    found = {report: defects(report, sentences) for report, sentences in sentences_of.items()}
+    return np.array([found[report] for report in reports], dtype=bool).reshape(-1, len(DEFECTS))

@@ -1,0 +1,1 @@
+"""What the decoder is trained to write: the reports, cleaned, or a consensus of them."""

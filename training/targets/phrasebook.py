@@ -1,0 +1,63 @@
+"""The corpus's usual ways of describing a normal chest, and reports put together from them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cofe.processing.findings import FINDINGS, NO_FINDING, Status
+from cofe.processing.reports.defects import ruled_out
+from cofe.processing.reports.interface import Labeler
+from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.tokenizer import MIN_PATIENTS_PER_WORD
+from cofe.training.targets.cleaning import is_clean
+
+# The discriminator knows only the class. Any sentence from the corpus would add a side, size or cause of its own.
+STATEMENTS = {
+    "Enlarged Cardiomediastinum": "The mediastinum is widened.",
+    "Cardiomegaly": "The heart is enlarged.",
+    "Lung Opacity": "There is an opacity in the lungs.",
+    "Lung Lesion": "There is a pulmonary nodule or mass.",
+    "Edema": "There is pulmonary edema.",
+    "Consolidation": "There is airspace consolidation.",
+    "Pneumonia": "There is pneumonia.",
+    "Atelectasis": "There is atelectasis.",
+    "Pneumothorax": "There is a pneumothorax.",
+    "Pleural Effusion": "There is a pleural effusion.",
+    "Pleural Other": "There is pleural thickening.",
+    "Fracture": "There is a fracture.",
+    "Support Devices": "A support device is present.",
+}
+
+Frame = tuple[str, ...]  # the sentences of a report that names no finding
+
+
+@dataclass(frozen=True)
+class Phrasebook:
+    frames: list[Frame]
+    rules_out: dict[str, np.ndarray]  # by sentence: [findings]
+
+    def report(self, frame: Frame, findings: np.ndarray) -> str:
+        """A statement of each finding, then the frame's sentences that can stand beside them."""
+        stated = [STATEMENTS[FINDINGS[finding]] for finding in np.flatnonzero(findings)]
+        return " ".join([*stated, *(each for each in frame if not (self.rules_out[each] & findings).any())])
+
+
+def collect_phrases(reports: Sequence[str], patients: Sequence[str], labeler: Labeler) -> Phrasebook:
+    """The decoder learns these sentences by heart, so each must be in several patients' reports."""
+    split = [split_sentences(report) for report in reports]
+    owners: dict[str, set[str | int]] = defaultdict(set)
+    for study, (sentences, patient) in enumerate(zip(split, patients, strict=True)):
+        for sentence in sentences:
+            owners[sentence].add(patient or study)
+    shared = [each for each, having in owners.items() if len(having) >= MIN_PATIENTS_PER_WORD]
+    rules_out = {
+        sentence: ruled_out(sentence, statuses)
+        for sentence, statuses in zip(shared, labeler.label(shared), strict=True)
+        if is_clean(sentence)
+        and sentence.endswith(".")
+        and not np.isin(statuses[:NO_FINDING], [Status.POSITIVE, Status.UNCERTAIN]).any()
+    }
+    frames = dict.fromkeys(tuple(dict.fromkeys(one for one in each if one in rules_out)) for each in split)
+    return Phrasebook([frame for frame in frames if frame], rules_out)
