@@ -28,6 +28,7 @@ def with_adapter(model: CoFEForConditionalGeneration, recipe: Recipe, save_discr
 
     `save_discriminator` puts the discriminator's MLP in the adapter too, frozen as it is now.
     """
+    model.name_or_path = ""  # or peft would look it up on the Hub at every checkpoint
     parts = _PARTS[str(recipe.lora)]
     targets = [f"{part}.{layer}" for part in parts for layer in _target_layers(getattr(model, part))]
     saved = [name for name in _TRAINED_WHOLE if getattr(model, name) is not None]
