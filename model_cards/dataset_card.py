@@ -1,11 +1,11 @@
 """The card of a counterfactual dataset."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from huggingface_hub import DatasetCard, DatasetCardData
 
+from cofe.model_cards.markdown import as_markdown_text
 from cofe.model_cards.pages import render
 
 
@@ -18,15 +18,10 @@ def dataset_card(manifest: dict[str, Any], outcomes: Mapping[str, str]) -> str:
         tags=["medical", "chest-x-ray", "counterfactual", "cofe"],
         configs=configs,
     )
-    names = {key: _as_markdown_text(manifest[key]) for key in ("corpus", "terms")}
+    names = {key: as_markdown_text(manifest[key]) for key in ("corpus", "terms")}
     body = render("dataset_card.md.jinja", **(manifest | names), outcomes=outcomes)
     return str(DatasetCard(f"---\n{metadata.to_yaml()}\n---\n{body}\n"))
 
 
 def _configuration(name: str, folder: str, splits: Iterable[str]) -> dict[str, Any]:
     return {"config_name": name, "data_files": [{"split": split, "path": f"{folder}/{split}-*"} for split in splits]}
-
-
-def _as_markdown_text(text: str) -> str:
-    """The template escapes HTML; this does the same for Markdown."""
-    return re.sub(r"([\\`*_\[\]!|#~$])", r"\\\1", " ".join(text.split()))

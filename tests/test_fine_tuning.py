@@ -20,6 +20,7 @@ from cofe.processing.tokenizer import learn_tokenizer
 from cofe.training.ablations.plans import load_plan
 from cofe.training.counterfactuals.prototype_files import read_prototypes
 from cofe.training.fine_tuning_data import AugmentedStudies
+from cofe.training.hosts.vanilla_evaluation import evaluate_vanilla
 from cofe.training.hosts.vanilla_parts import VanillaCollator, build_vanilla
 from cofe.training.recipe_files import load_recipe
 from cofe.training.run_folder import RunFolder
@@ -151,6 +152,9 @@ def test_the_vanilla_transformer_trains_its_encoder_then_freezes_it_and_is_evalu
     assert changed_parts(tmp_path) == {"projection", "transformer"}
     assert (metrics["n"], set(metrics["baselines"])) == (10, {"constant", "shuffled_images"})
     assert "Vanilla Transformer on" in (tmp_path / "report.html").read_text()
+    again = evaluate_vanilla(tmp_path, data, out=tmp_path / "again", meteor=False, resamples=0)
+    assert (tmp_path / "again/predictions.csv").read_text() == (tmp_path / "predictions.csv").read_text()
+    assert again["rouge_l"] == metrics["rouge_l"]
 
 
 def test_the_papers_vanilla_transformer_has_its_shapes_and_ignores_masked_features():

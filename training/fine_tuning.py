@@ -29,7 +29,7 @@ from cofe.training.fine_tuning_plan import FINE_TUNED, PROTOTYPES, UNFINISHED
 from cofe.training.images import Images
 from cofe.training.run_context import Run
 from cofe.training.run_folder import on_main_process
-from cofe.training.stage_trainer import training_arguments
+from cofe.training.stage_arguments import training_arguments
 from cofe.training.trainer import CoFETrainer
 
 logger = logging.getLogger(__name__)

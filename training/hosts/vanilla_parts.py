@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
-from tqdm import tqdm
 from transformers import AutoTokenizer, GenerationConfig
 
+from cofe.evaluation.processes import shared_map
 from cofe.image_encoder import backbone_tokens
 from cofe.losses import IGNORE_INDEX
 from cofe.processing.errors import InputError
@@ -78,12 +78,16 @@ def save_vanilla(model: VanillaTransformer, tokenizer: Any, folder: Path) -> Non
 
 @torch.no_grad()
 def generate_vanilla(model: VanillaTransformer, tokenizer: Any, images: Images) -> list[str]:
-    reports = []
-    for start in tqdm(range(0, len(images), GENERATION_BATCH), desc="Generating", unit="batch"):
-        batch = torch.stack([images[study] for study in range(len(images))[start : start + GENERATION_BATCH]])
-        ids = model.generate(**{images.key: batch.to(model.device)})
-        reports += [report.strip() for report in tokenizer.batch_decode(ids, skip_special_tokens=True)]
-    return reports
+    """Every process calls it, and gets every report."""
+
+    def write(studies: range) -> list[str]:
+        ids = model.generate(**{images.key: torch.stack([images[study] for study in studies]).to(model.device)})
+        return [report.strip() for report in tokenizer.batch_decode(ids, skip_special_tokens=True)]
+
+    batches = [
+        range(len(images))[start : start + GENERATION_BATCH] for start in range(0, len(images), GENERATION_BATCH)
+    ]
+    return [report for reports in shared_map(write, batches, "Generating") for report in reports]
 
 
 class ImagesAndReports(Dataset[dict[str, Any]]):

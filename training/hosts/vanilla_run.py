@@ -8,12 +8,11 @@ from accelerate import PartialState
 from torch import Tensor
 from transformers import set_seed
 
-from cofe.evaluation.baselines import score_with_baselines
 from cofe.evaluation.model_evaluation import write_results
-from cofe.processing.outputs import remove
 from cofe.processing.tokenizer import learn_tokenizer
 from cofe.training.fine_tuning import fine_tune, weights_to_publish
 from cofe.training.hosts.vanilla import VanillaTransformer
+from cofe.training.hosts.vanilla_evaluation import score_split
 from cofe.training.hosts.vanilla_parts import (
     ImagesAndReports,
     VanillaCollator,
@@ -44,8 +43,7 @@ class VanillaRun(Run):
         return self.results()
 
     def write_reports(self, split: str) -> list[str]:
-        images = self.images(split)
-        return on_main_process(lambda: generate_vanilla(*self._load("model"), images))
+        return generate_vanilla(*self._load("model"), self.images(split))
 
     def images(self, split: str) -> Images:
         if not (self.recipe.frozen_image_encoder and self.recipe.cache_frozen_layers):
@@ -56,7 +54,6 @@ class VanillaRun(Run):
     def _cache(self, split: str) -> None:
         encoder, path = self._new_model().image_encoder, self.folder / f"cache/{split}.npy"
         self.folder.replacing(self.plan.cache[split])
-        on_main_process(lambda: remove(path))  # an ablation's runs share one file by hard links
         cache_states(encoder, self.files[split], path, self.recipe)
 
     @cached_property
@@ -99,22 +96,8 @@ class VanillaRun(Run):
         self.save(self.plan.model, lambda draft: save_vanilla(*self._load(weights), draft))
 
     def _evaluate(self) -> None:
-        split = self.recipe.evaluation_split
-        studies, predictions = self.studies[split], self.write_reports(split)
-        score = partial(
-            score_with_baselines,
-            predictions,
-            studies.reports,
-            train_reports=self.studies["train"].reports,
-            validation_reports=self.studies["validation"].reports,
-            ids=studies.ids,
-            patient_ids=studies.patients,
-            labeler=self.labeler,
-            meteor=self.recipe.meteor,
-        )
-        metrics = on_main_process(score) | {"split": split}
-        values = zip(studies.ids, studies.patients, predictions, studies.reports, strict=True)
-        rows = [dict(zip(("id", "patient_id", "prediction", "reference"), row, strict=True)) for row in values]
+        split, scoring = self.recipe.evaluation_split, {"labeler": self.labeler, "meteor": self.recipe.meteor}
+        rows, metrics = on_main_process(partial(score_split, self.write_reports(split), self.corpus, split, **scoring))
         self.folder.replacing(self.plan.evaluation)
         on_main_process(lambda: write_results(self.folder.path, rows, metrics))
         on_main_process(lambda: write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics))

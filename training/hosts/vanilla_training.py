@@ -1,12 +1,10 @@
 """Trains the Vanilla Transformer on cross-entropy, keeping the epoch whose validation reports are most accurate."""
 
-import math
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from accelerate import PartialState
 from torch.optim.lr_scheduler import LambdaLR
 
 from cofe.losses import IGNORE_INDEX
@@ -17,7 +15,7 @@ from cofe.training.hosts.vanilla import VanillaTransformer
 from cofe.training.hosts.vanilla_parts import GENERATION_BATCH, ImagesAndReports, VanillaCollator
 from cofe.training.joint_training import step_schedule
 from cofe.training.recipe import Recipe
-from cofe.training.stage_trainer import training_arguments
+from cofe.training.stage_arguments import steps_an_epoch, training_arguments
 from cofe.training.trainer import CoFETrainer
 
 
@@ -54,8 +52,7 @@ def train_vanilla(
         image_learning_rate=recipe.image_learning_rate,
     )
     if recipe.schedule == "step":
-        studies_a_step = recipe.batch_size * recipe.gradient_accumulation_steps * PartialState().num_processes
-        schedule = partial(step_schedule, recipe, math.ceil(len(train) / studies_a_step))
+        schedule = partial(step_schedule, recipe, steps_an_epoch(arguments, len(train)))
         trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
     trainer.train_or_resume()
     return trainer.state.log_history
