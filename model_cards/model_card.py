@@ -9,7 +9,8 @@ import yaml
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from cofe import __version__
-from cofe.evaluation.verdict import METRIC_NAMES
+from cofe.evaluation.verdict import JUDGED, METRIC_NAMES
+from cofe.model_cards.markdown import as_markdown_text
 from cofe.model_cards.pages import render
 from cofe.processing.corpora.studies import IU_TERMS, MIMIC_TERMS, PHANTOM_TERMS, UNKNOWN_TERMS
 
@@ -70,7 +71,7 @@ def model_card(facts: CardFacts) -> ModelCard:
         name=facts.repo_id.rpartition("/")[2],
         version=__version__,
         is_drawn=facts.terms == PHANTOM_TERMS,
-        text=_as_markdown_text,
+        text=as_markdown_text,
         recipe_yaml=yaml.safe_dump(dict(facts.recipe), sort_keys=False, width=116).replace("```", "'''"),
         metric_names=METRIC_NAMES,
         systems=_systems(metrics) if metrics else {},
@@ -128,11 +129,14 @@ def _systems(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
 def _eval_results(metrics: Mapping[str, Any], corpus: str) -> list[EvalResult]:
     """The baselines are metrics of their own, so that the Hub shows each beside the model's figure."""
     results = []
-    for metric, title in METRIC_NAMES.items():
+    for metric in JUDGED:
+        title = METRIC_NAMES[metric]
         for system, scores in _systems(metrics).items():
             if scores.get(metric) is None or system == "retrieval":
                 continue
-            interval = scores.get("intervals", {}).get(metric)
+            ends = zip(
+                ("interval_95_low", "interval_95_high"), scores.get("intervals", {}).get(metric, ()), strict=False
+            )
             is_model = system == "model"
             result = EvalResult(
                 task_type=TASK,
@@ -143,7 +147,7 @@ def _eval_results(metrics: Mapping[str, Any], corpus: str) -> list[EvalResult]:
                 metric_type=metric if is_model else f"{metric}_{system.replace(' ', '_')}",
                 metric_name=title if is_model else f"{title}, image-blind baseline: {system}",
                 metric_value=round(scores[metric], 4),
-                metric_args={"interval_95": [round(end, 4) for end in interval]} if interval else None,
+                metric_args={name: round(end, 4) for name, end in ends} or None,
             )
             results.append(result)
     return results
@@ -158,8 +162,3 @@ def _labeler_kind(name: str) -> str:
         "file:": "a table of labels",
     }
     return next((kind for start, kind in kinds.items() if name.startswith(start)), "a custom labeler")
-
-
-def _as_markdown_text(text: str) -> str:
-    """The template escapes HTML; this does the same for Markdown."""
-    return re.sub(r"([\\`*_\[\]!|#~$])", r"\\\1", " ".join(text.split()))

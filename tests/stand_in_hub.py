@@ -79,6 +79,7 @@ def hub(tmp_path, monkeypatch):
         }
         for name, value in constants.items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", state.address)  # behind the module's functions
         monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
         # The client retries without its pauses, and transformers forgets a client made for another endpoint.
         monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=lambda seconds: None))

@@ -48,6 +48,7 @@ datasets.config.USE_PARQUET_EXPORT = False  # which asks another host
 splits = datasets.load_dataset(repo + "-counterfactuals", split="train")
 got["splits"] = [[row["id"], row["patches"]] for row in splits.select_columns(["id", "patches"])]
 got["picture"] = next(row for row in splits if row["flipped"])["counterfactual_image"].size
+got["cube"] = datasets.load_dataset(repo + "-counterfactuals", "cube", split="train")[0]
 Path("got.json").write_text(json.dumps(got))
 """
 
@@ -88,6 +89,7 @@ def test_a_pushed_run_works_in_every_way_without_cofe_and_with_it(phantom_run, h
         [row.id, row.patches] for row in read_splits(phantom_run / "counterfactuals").rows["train"]
     ]
     assert got["picture"] == [96, 96]
+    assert sorted(got["cube"]["counterfactual_report"].split()) == sorted(got["cube"]["report"].split())
 
     hub.requests.clear()
     assert type(AutoModel.from_pretrained(REPO)) is cofe.CoFEForConditionalGeneration
@@ -113,7 +115,7 @@ def test_the_card_has_the_runs_figures_and_the_models_own_reports(phantom_run, t
     for name, scores in systems.items():
         low, high = scores["intervals"]["cider"]
         assert results[name].metric_value == pytest.approx(scores["cider"], abs=1e-4)
-        assert results[name].metric_args["interval_95"] == pytest.approx([low, high], abs=1e-4)
+        assert results[name].metric_args == pytest.approx({"interval_95_low": low, "interval_95_high": high}, abs=1e-4)
         assert f"| {scores['cider']:.3f} ({low:.3f} to {high:.3f}) |" in card.text
     effusion = metrics["clinical"]["uncertain_negative"]["per_class"]["Pleural Effusion"]
     assert f"| Pleural Effusion | {effusion['support']} | {effusion['predicted']} |" in card.text

@@ -5,7 +5,6 @@ import json
 import shutil
 from dataclasses import replace
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -34,7 +33,7 @@ pytestmark = pytest.mark.xdist_group("push")
 
 NAME = "Quillfeather"
 REPO, SPLITS = "org/name", "org/name-counterfactuals"
-CONTENT = {"image", "report", "negative_report", "counterfactual_image"}
+CONTENT = {"image", "report", "negative_report", "counterfactual_image", "counterfactual_report"}
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +92,7 @@ def test_no_staged_byte_holds_the_patients_name_a_report_or_a_local_path(hospita
     kinds = {name.rpartition(".")[2] for name in files if name.startswith("model/")}
     assert kinds == {"json", "py", "safetensors", "jinja", "md", "txt", "png"}
     assert b'"contrast.' not in files["model/model.safetensors"]
-    assert "patches" in columns_of(files) and not CONTENT & columns_of(files)
+    assert {"patches", "order"} <= columns_of(files) and not CONTENT & columns_of(files)
     assert b"The weights and the average donor images derive from the corpus, and fall" in files["model/README.md"]
     assert not hub.requests
 
@@ -313,7 +312,7 @@ def test_the_trainer_pushes_as_safely_as_the_command(tmp_path, hub, unchecked):
     model, processor, collator = build(max_report_tokens=6)
     examples = [
         {"pixel_values": processor(images=each.pixels, return_tensors="pt")["pixel_values"][0], "report": each.report}
-        | {"findings": torch.from_numpy(np.zeros(13, bool))}
+        | {"findings": torch.zeros(13, dtype=torch.bool)}
         for each in phantoms(2)
     ]
     options = {"max_steps": 1, "save_steps": 1, "use_cpu": True, "remove_unused_columns": False, "report_to": "none"}

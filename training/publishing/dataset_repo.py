@@ -8,7 +8,7 @@ from cofe.model_cards.model_card import CardFacts
 from cofe.processing.corpora.public_ids import public_id
 from cofe.processing.corpora.studies import UNKNOWN_TERMS
 from cofe.training.counterfactuals.rows import Counterfactual
-from cofe.training.counterfactuals.splits import check_against, read_splits, write_splits
+from cofe.training.counterfactuals.splits import MinedSplits, check_against, read_splits, write_splits
 from cofe.training.studies import Studies
 
 logger = logging.getLogger(__name__)
@@ -19,14 +19,25 @@ def stage_dataset(source: Path, folder: Path, facts: CardFacts, content: dict[st
     mined = read_splits(source)
     if content is not None:
         check_against(mined, source, content)
-    rows = {split: [_with_public_ids(row) for row in rows] for split, rows in mined.rows.items()}
-    write_splits(folder, replace(mined, rows=rows, corpus=facts.corpus, terms=facts.terms), content)
+    mined = replace(_with_public_ids(mined), corpus=facts.corpus, terms=facts.terms)
+    write_splits(folder, mined, content)
     logger.info("The splits hold %s", "ids, labels and patches alone" if content is None else "images and reports")
-    if facts.terms == UNKNOWN_TERMS and (example := next((row.id for each in rows.values() for row in each), None)):
+    if facts.terms == UNKNOWN_TERMS and (example := next((rows[0].id for rows in mined.rows.values() if rows), None)):
         logger.warning("Their ids look like %r; if such ids identify patients, add --no-counterfactuals", example)
 
 
-def _with_public_ids(row: Counterfactual) -> Counterfactual:
+def _with_public_ids(mined: MinedSplits) -> MinedSplits:
+    rows = {split: [_public_row(row) for row in rows] for split, rows in mined.rows.items()}
+    if mined.augmented is None:
+        return replace(mined, rows=rows)
+    augmented = {
+        name: {split: [row | {"id": public_id(row["id"])} for row in rows] for split, rows in splits.items()}
+        for name, splits in mined.augmented.rows.items()
+    }
+    return replace(mined, rows=rows, augmented=replace(mined.augmented, rows=augmented))
+
+
+def _public_row(row: Counterfactual) -> Counterfactual:
     return replace(
         row,
         id=public_id(row.id),

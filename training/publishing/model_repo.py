@@ -25,7 +25,7 @@ from cofe.training.publishing.upload import hub_errors
 from cofe.training.studies import Studies
 
 _CPU = torch.device("cpu")
-_REQUIREMENTS = ("transformers>=5.17,<6", "torch>=2.6", "pillow>=11", "pydicom>=3", "imagecodecs")
+_REQUIREMENTS = ("transformers>=5.17,<6", "torch>=2.6", "torchvision", "pillow>=11", "pydicom>=3", "imagecodecs")
 # What transformers and timm note of where and how a part was loaded.
 _LOCAL_KEYS = {"_name_or_path", "name_or_path", "is_local", "local_files_only", "cache_dir", "file"}
 

@@ -22,6 +22,8 @@ class SafePushing:
 
     args: Any
     hub_model_id: Any
+    model: Any
+    processing_class: Any
     save_model: Any
     train_dataset: Any
 
@@ -52,6 +54,12 @@ class SafePushing:
         repo_id = self._repo_id()
         if (revision or self.args.hub_revision or "main") != "main":
             raise InputError("cofe pushes to the main branch only; leave out revision and hub_revision")
+        if self.processing_class is None:
+            raise InputError("the trainer has no processor to publish; give it one as processing_class")
+        if hasattr(self.model, "peft_config"):
+            raise InputError(
+                "the trainer's model has an adapter; merge it, or publish a run with `cofe push --adapter`"
+            )
         if kwargs:
             logger.warning("cofe writes its own card, and has no use for %s", ", ".join(kwargs))
         with TemporaryDirectory() as folder:
