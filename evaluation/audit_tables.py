@@ -87,7 +87,7 @@ def false_reports(predicted: Readings, truth: Readings, a: int, b: int) -> Diffe
 def describe(readings: Readings) -> dict[str, Any]:
     """One set of reports, as plain data."""
     couplings = [coupling(readings, a, b) for a, b in PAIRS]
-    pairs = []
+    pairs: list[dict[str, Any]] = []
     for (a, b), difference, described in zip(PAIRS, couplings, _judged(couplings, readings), strict=True):
         a_first, same_sentence = sentence_order(readings, a, b)
         shares = conditional_table(readings, a, b) | {"present_given_absent": difference.subtracted[0]}

@@ -52,7 +52,7 @@ def legend(scale: str) -> list[Cell]:
 
 
 def _cell(pair: dict[str, Any], measure: dict[str, Any], scale: str) -> Cell:
-    value, support = measure["value"], measure.get("of", measure.get("support"))
+    value, support = measure["value"], measure["of" if "of" in measure else "support"]
     figures = "no studies" if value is None else in_figures(measure)
     if "support" in measure and value is not None:
         figures += f"; the smallest group has {support}"

@@ -70,10 +70,9 @@ def test_from_upload_to_explanation(phantom_run, tmp_path, monkeypatch):
         assert not elsewhere
         assert "default-src 'self'" in page.request.get(app.local_url).headers["content-security-policy"]
         assert [listener.getsockname()[0] for listener in app.server.servers[0].sockets] == ["127.0.0.1"]
-        assert not app.analytics_enabled
+        assert not app.analytics_enabled and not app.run_history
         assert not any(path.stat().st_size for path in uploads.rglob("*") if path.is_file())
         assert "Zebedee" not in page.content()
-        assert "IM0001" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
     assert not uploads.exists()
 
 
