@@ -55,8 +55,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{arguments.model}: a model is scored on data; add --data DATA")
     else:
         from cofe.evaluation.model_evaluation import evaluate_model
+        from cofe.training.hosts.vanilla_evaluation import evaluate_vanilla, is_vanilla_run
 
-        metrics = evaluate_model(arguments.model, arguments.data, **options)
+        evaluate = evaluate_vanilla if is_vanilla_run(arguments.model) else evaluate_model
+        metrics = evaluate(arguments.model, arguments.data, **options)
 
     from cofe.evaluation.terminal import format_table
 

@@ -90,6 +90,15 @@ def _notes(metrics: dict[str, Any]) -> list[str]:
         notes.append(f"Empty predictions, scored as zero: {metrics['empty_predictions']}.")
     if metrics["references"]["empty"]:
         notes.append(f"Empty references, which nothing can match: {metrics['references']['empty']}.")
+    defects = dict(metrics["defects"])
+    if faulty := defects.pop("any"):
+        kinds = ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in defects.items() if count)
+        notes.append(f"Predictions with a defect: {faulty} ({kinds}).")
+    if calibration := metrics.get("calibration"):
+        notes.append(
+            f"Finding probabilities: expected calibration error {calibration['expected_error']:.4f}; "
+            f"{calibration['agreement']:.1%} of the reports affirm exactly the findings that they diagnose."
+        )
     return notes
 
 

@@ -1,0 +1,49 @@
+import ast
+import configparser
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# A folder may import only from those on a lower level.
+LEVELS = {"modeling_cofe": 0, "processing": 0, "evaluation": 1, "model_cards": 2, "training": 3, "cli": 4}
+# Entry points, which nothing in the package builds on: the public names, the Auto classes and the launcher's script.
+EXEMPT = {"modeling_cofe/__init__.py", "modeling_cofe/registration.py", "training/run.py"}
+
+
+def imported_folders(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for parts in (name.split(".") for name in names):
+            if parts[0] == "cofe" and parts[1:] != ["__version__"]:
+                yield parts[1] if parts[1:] and parts[1] in LEVELS else "modeling_cofe"
+
+
+def wrong_way(folder, source):
+    return {other for other in imported_folders(source) if other != folder and LEVELS[other] >= LEVELS[folder]}
+
+
+@pytest.mark.parametrize("folder", LEVELS)
+def test_imports_run_one_way(folder):
+    files = {file.relative_to(ROOT).as_posix(): file for file in (ROOT / folder).rglob("*.py")}
+    found = {name: wrong_way(folder, file.read_text()) for name, file in files.items() if name not in EXEMPT}
+    assert files
+    assert {name: folders for name, folders in found.items() if folders} == {}
+
+
+def test_a_planted_import_is_caught():
+    assert wrong_way("evaluation", "def late():\n    from cofe.training.recipe import Recipe") == {"training"}
+    assert wrong_way("processing", "from cofe import losses") == {"modeling_cofe"}
+
+
+def test_setup_lists_every_package():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    folders = [file.parent.relative_to(ROOT) for name in LEVELS for file in (ROOT / name).rglob("__init__.py")]
+    packages = {".".join(("cofe", *folder.parts)).replace(".modeling_cofe", "") for folder in folders}
+    assert set(setup["options"]["packages"].split()) == packages

@@ -1,0 +1,38 @@
+# The rows of iu-paper, shortened for a CPU: smaller images and models, and four epochs. Only row (a) has a pretrained decoder.
+format_version: 1
+recipe: iu-cpu
+settings:
+  image_size: 112
+  sham_share: 0
+  prompt: paper
+  targets: reports
+  search: raster
+  max_patch_share: 1
+  flip_margin: 0
+  max_searches: 192
+  scratch_decoder: {model_type: gpt2, n_embd: 128, n_layer: 2, n_head: 4, n_positions: 192, attn_pdrop: 0, embd_pdrop: 0, resid_pdrop: 0, activation_function: gelu}
+  scratch_text_encoder: {model_type: bert, hidden_size: 64, intermediate_size: 128, num_hidden_layers: 1, num_attention_heads: 2, attention_probs_dropout_prob: 0}
+  vocab_size: 1200
+  visual_grid: 2
+  max_report_tokens: 72
+  decoder_epochs: 3
+  decoder_learning_rate: 3.0e-3
+  epochs: 1
+  learning_rate: 1.0e-3
+  fine_tuning_epochs: 1
+  fine_tuning_learning_rate: 3.0e-4
+rows:
+  - name: Base
+    settings: {prompt: plain, counterfactual_weight: 0}
+  - name: (a) pretrained decoder
+    settings: {prompt: plain, counterfactual_weight: 0, decoder: EleutherAI/pythia-14m, decoder_learning_rate: 1.0e-3, learning_rate: 5.0e-4}
+  - {name: (b) prompt, settings: {counterfactual_weight: 0}}
+  - {name: (c) L_CF, settings: {prompt: plain}}
+  - {name: (d) L_CF with random negatives, against: (c) L_CF, settings: {prompt: plain, negatives: random}}
+  - {name: CoFE}
+  - {name: (e) random negatives, against: CoFE, settings: {negatives: random}}
+  - {name: ranked search, against: CoFE, settings: {search: ranked}}
+  - {name: predicted prompt, against: CoFE, settings: {prompt: predicted}}
+  - {name: consensus targets, against: predicted prompt, settings: {prompt: predicted, targets: consensus}}
+  - {name: more training, against: CoFE, settings: {fine_tuning: control}}
+  - {name: P-CSS and Cube, against: more training, settings: {fine_tuning: mixed}}

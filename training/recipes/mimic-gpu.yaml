@@ -1,0 +1,10 @@
+# iu-gpu, with a schedule for 270,000 studies. Not run: these values are untuned.
+format_version: 1
+base: iu-gpu
+
+discriminator_epochs: 5
+sham_share: 0.25
+max_searches: 100000
+decoder_epochs: 1
+epochs: 2
+batch_size: 32
