@@ -53,6 +53,7 @@ def site(tmp_path_factory):
         pixels[10 : 10 + 40 * (number % 2)] = 255  # a finding that even an untrained encoder can see
         put(folder / f"images/{number}.dcm", dicom(deepen(pixels, 12), 12))
         report = "Cardiomegaly is present." if number % 2 else "Clear chest."
+        report += " Zq" * (number < 4)
         split = "train" if number < 32 else "validation" if number < 41 else "test"
         rows.append({"file": f"images/{number}.dcm", "report": report, "split": split})
     put_table(folder / "ours.csv", [list(rows[0]), *(row.values() for row in rows)])
@@ -109,6 +110,14 @@ def test_findings_that_the_corpus_lacks_keep_their_probabilities_and_prompt(site
     present = (base.finding_embeddings.weight != adapted.finding_embeddings.weight).any(dim=1)[1::2]
     assert [CLASSES[label] for label in present.nonzero()] == ["Cardiomegaly"]
     assert set(record["lacking_findings"]) == set(CLASSES) - set(record["refitted_classes"])
+
+
+def test_only_the_tokens_of_five_patients_get_new_embeddings(site):
+    (base, processor), (adapted, _) = load_model(site / "base"), load_model(site / "run")
+    moved = (base.get_output_embeddings().weight != adapted.get_output_embeddings().weight).any(dim=1)
+    common = {*processor.text_ids("Cardiomegaly is present."), *processor.text_ids("Clear chest.")}
+    assert set(moved.nonzero().flatten().tolist()) == common
+    assert set(processor.text_ids("Zq")) - common
 
 
 def test_the_result_carries_both_corporas_terms_and_one_local_path(site):

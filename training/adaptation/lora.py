@@ -1,9 +1,11 @@
 """Which layers get LoRA (Hu et al., 2022), and what trains beside them."""
 
 import logging
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from typing import Any
 
 from peft import LoraConfig, PeftModel
 from torch import nn
@@ -11,7 +13,10 @@ from transformers.pytorch_utils import Conv1D
 
 from cofe.evaluation.adapters import without_layout_warnings
 from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.processing.processing_cofe import CoFEProcessor
+from cofe.processing.tokenizer import MIN_PATIENTS_PER_WORD
 from cofe.training.recipe import Recipe
+from cofe.training.studies import Studies
 
 logger = logging.getLogger(__name__)
 
@@ -21,23 +26,43 @@ _PARTS = {
     "both": ["language_model", "image_encoder"],
 }
 _TRAINED_WHOLE = ("visual_projection", "prompt_embeddings", "finding_embeddings")
+_SMALL_VOCABULARY = 16_000  # one learned from reports has a few thousand pieces, and a pretrained one 30,000 or more
 
 
-def with_adapter(model: CoFEForConditionalGeneration, recipe: Recipe, save_discriminator: bool = False) -> PeftModel:
+def with_adapter(
+    model: CoFEForConditionalGeneration, recipe: Recipe, tokens: Sequence[int] = (), save_discriminator: bool = False
+) -> PeftModel:
     """Freeze `model`, but for LoRA, the prompt and the projection. The adapter then holds all that can change.
 
-    `save_discriminator` puts the discriminator's MLP in the adapter too, frozen as it is now.
+    The embeddings of `tokens` train too. `save_discriminator` adds the discriminator's MLP, frozen as it is now.
     """
     model.name_or_path = ""  # or peft would look it up on the Hub at every checkpoint
     parts = _PARTS[str(recipe.lora)]
     targets = [f"{part}.{layer}" for part in parts for layer in _target_layers(getattr(model, part))]
     saved = [name for name in _TRAINED_WHOLE if getattr(model, name) is not None]
-    wrapped = _wrap(model, recipe, targets, saved + ["discriminator.mlp"] * save_discriminator)
+    saved += ["discriminator.mlp"] * save_discriminator
+    tables = [model.get_input_embeddings()] + [model.get_output_embeddings()] * (not model.config.tie_word_embeddings)
+    rows = {name: list(tokens) for name, module in model.named_modules() if tokens and module in tables}
+    wrapped = _wrap(model, recipe, targets, modules_to_save=saved, trainable_token_indices=rows or None)
     for module in model.modules():
         if getattr(module, "track_running_stats", False):
             # A batch norm's statistics would drift in training, and no adapter holds them.
             module.register_forward_pre_hook(_stop_training)
     return wrapped.train()
+
+
+def tokens_to_train(processor: CoFEProcessor, train: Studies, recipe: Recipe) -> list[int]:
+    """A decoder that learned its vocabulary from one corpus cannot write another's words with frozen embeddings.
+
+    The adapter lists these tokens, so one that few patients' reports have is left out: it may be part of a name.
+    """
+    if recipe.lora == "image_encoder" or len(processor.tokenizer) > _SMALL_VOCABULARY:
+        return []
+    tokens_of: dict[str, set[int]] = defaultdict(set)
+    for patient, report in zip(train.patients, train.reports, strict=True):
+        tokens_of[patient].update(processor.text_ids(report))
+    patients_with = Counter(token for tokens in tokens_of.values() for token in tokens)
+    return sorted(token for token, count in patients_with.items() if count >= MIN_PATIENTS_PER_WORD)
 
 
 @contextmanager
@@ -63,8 +88,8 @@ def count_weights(model: nn.Module) -> tuple[int, int]:
     return sum(weight.numel() for weight in weights if weight.requires_grad), sum(weight.numel() for weight in weights)
 
 
-def _wrap(module: nn.Module, recipe: Recipe, targets: list[str], saved: list[str] | None = None) -> PeftModel:
-    config = LoraConfig(r=recipe.lora_rank, lora_alpha=recipe.lora_alpha, target_modules=targets, modules_to_save=saved)
+def _wrap(module: nn.Module, recipe: Recipe, targets: list[str], **others: Any) -> PeftModel:
+    config = LoraConfig(r=recipe.lora_rank, lora_alpha=recipe.lora_alpha, target_modules=targets, **others)
     with without_layout_warnings():
         return PeftModel(module, config)
 

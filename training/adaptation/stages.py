@@ -22,7 +22,7 @@ from cofe.processing.findings import CLASSES, FINDINGS
 from cofe.processing.outputs import remove
 from cofe.training.adaptation.base import Base
 from cofe.training.adaptation.discriminator import is_improvement, learnable_classes, refit_discriminator
-from cofe.training.adaptation.lora import count_weights, with_adapter
+from cofe.training.adaptation.lora import count_weights, tokens_to_train, with_adapter
 from cofe.training.adaptation.trainer import before_and_after, train_adapter
 from cofe.training.assembly import generation_config
 from cofe.training.collator import TrainingStudies
@@ -58,8 +58,8 @@ class Adaptation(Stages):
 
     @cached_property
     def files(self) -> dict[str, ImageFiles]:
-        image_processor = self.base.processor.image_processor
-        return {name: ImageFiles(studies.image_paths, image_processor) for name, studies in self.studies.items()}
+        image_processor, kept = self.base.processor.image_processor, self.folder / "cache/pictures"
+        return {name: ImageFiles(studies.image_paths, image_processor, kept) for name, studies in self.studies.items()}
 
     def trained_model(self) -> None:
         self._warn_of_gaps()
@@ -135,7 +135,8 @@ class Adaptation(Stages):
         if refitted:
             load_weights(model.discriminator.mlp, self.folder / "discriminator/model.safetensors")
         set_seed(recipe.seed)
-        adapted = with_adapter(model, recipe, save_discriminator=bool(refitted))
+        tokens = tokens_to_train(self.base.processor, train.studies, recipe)
+        adapted = with_adapter(model, recipe, tokens, save_discriminator=bool(refitted))
         record["trained_weights"] = count_weights(adapted)[0]
         logger.info("Training the adapter")
         log = train_adapter(adapted, self.base.processor, train, validation, recipe, self.folder / "checkpoints/joint")
@@ -180,18 +181,14 @@ class Adaptation(Stages):
         self.save(self.plan.model, write)
 
     def _evaluate(self) -> None:
-        def evaluate() -> None:
-            scoring: dict[str, Any] = {"labeler": self.labeler, "meteor": self.recipe.meteor}
-            rows, metrics = predict_and_score(
-                self.folder / "model", self.corpus, self.recipe.evaluation_split, **scoring
-            )
-            metrics["adaptation"] = record
-            write_results(self.folder.path, rows, metrics)
-            write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics)
-
-        record = self._record("adapter")
-        self.folder.replacing(self.plan.evaluation)
-        on_main_process(evaluate)
+        recipe, folder = self.recipe, self.folder
+        rows, metrics = predict_and_score(
+            folder / "model", self.corpus, recipe.evaluation_split, labeler=self.labeler, meteor=recipe.meteor
+        )
+        metrics["adaptation"] = self._record("adapter")
+        folder.replacing(self.plan.evaluation)
+        on_main_process(lambda: write_results(folder.path, rows, metrics))
+        on_main_process(lambda: write_run_page(folder, recipe, self.corpus, self.studies, rows, metrics))
 
     def _record(self, folder: str) -> dict[str, Any]:
         return on_main_process(lambda: json.loads((self.folder / folder / adapters.RECORD).read_bytes()))

@@ -15,6 +15,7 @@ from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.training.collator import CoFECollator, TrainingStudies
 from cofe.training.joint_training import step_schedule
 from cofe.training.recipe import Recipe
+from cofe.training.stage_arguments import steps_an_epoch
 from cofe.training.stage_trainer import latest_checkpoint, training_arguments
 from cofe.training.trainer import CoFETrainer
 
@@ -66,8 +67,7 @@ def train_adapter(
         image_learning_rate=recipe.image_learning_rate,
     )
     if recipe.schedule == "step":
-        steps_an_epoch = len(trainer.get_train_dataloader()) // recipe.gradient_accumulation_steps
-        schedule = partial(step_schedule, recipe, steps_an_epoch)
+        schedule = partial(step_schedule, recipe, steps_an_epoch(arguments, len(train)))
         trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
     trainer.train_or_resume()
     return trainer.state.log_history
