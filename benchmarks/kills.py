@@ -31,7 +31,7 @@ from cofe.training.run_kinds import opened_run  # noqa: F401  (imports every sta
 from cofe.training.stage_trainer import StageTrainer
 
 VIT = {"model_type": "vit", "patch_size": 8, "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
-# Dropout, random labels, accumulation and counterfactuals are all on.
+# Dropout, accumulation and every loss are on.
 SETTINGS: dict[str, Any] = {
     "phantoms": 80,
     "scratch_image_encoder": VIT | {"num_attention_heads": 2, "initializer_range": 0.2, "hidden_dropout_prob": 0.1},
@@ -151,7 +151,8 @@ def compare(folder: Path, kinds: list[str], seed: int, **changes: Any) -> tuple[
     for name in ("predictions.csv", "metrics.json", "counterfactuals/mining.json"):
         differences += [name] * ((killed / name).read_bytes() != (whole / name).read_bytes())
     names = [{str(path.relative_to(run)) for path in run.rglob("*")} for run in (killed, whole)]
-    return fell_in, differences + sorted(names[0] ^ names[1])
+    # A resized picture is named after its file's path, which differs between the two runs.
+    return fell_in, differences + sorted(name for name in names[0] ^ names[1] if not name.startswith("cache/pictures"))
 
 
 def main() -> None:
@@ -162,6 +163,8 @@ def main() -> None:
     kinds = ["save"] * 3 + ["mining"] * 2 + ["any"] * (arguments.kills - 5)
     with tempfile.TemporaryDirectory() as folder:
         fell_in, differences = compare(Path(folder), kinds, arguments.seed)
+        mined = json.loads(Path(folder, "whole/counterfactuals/mining.json").read_text())["splits"]["train"]
+    print(f"Mining's outcomes: {mined['outcomes']}")
     print(f"{len(fell_in)} kills: {fell_in.count('save')} inside a save, {fell_in.count('mining')} inside mining")
     sys.exit(f"Differences: {differences}" if differences else print("Weights, predictions and files are identical"))
 

@@ -38,6 +38,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
     _no_split_modules = ["Discriminator"]  # noqa: RUF012
+    _tied_weights_keys = {}  # noqa: RUF012  # peft looks for the tied head only under a model that has a mapping
     _supports_sdpa = True
     _supports_attention_backend = True
 

@@ -59,7 +59,7 @@ def make_trainer(folder, batch_size=8, settings=None, trainer_class=CoFETrainer,
     settings = {"queue_size": 12, "max_report_tokens": 24} | (settings or {})
     model, processor, collator = build(**settings)
     studies = DrawnStudies(processor)
-    chosen = {"num_train_epochs": 2, "learning_rate": 1e-3, "disable_tqdm": True, "logging_steps": 3}
+    chosen = {"num_train_epochs": 2, "learning_rate": 1e-3, "disable_tqdm": True, "logging_steps": 3, "use_cpu": True}
     validation = {}
     if validate:
         chosen |= {"per_device_eval_batch_size": 2, "metric_for_best_model": "studies"}
@@ -115,6 +115,8 @@ def run_in_each_process(folder):
     accumulating = {"gradient_accumulation_steps": 2, **SGD}
     results["accumulated"] = trained(make_trainer(folder / "accumulated", 2, NO_DROPOUT, **accumulating))
     results["fsdp"] = trained(make_trainer(folder / "fsdp", 2, NO_DROPOUT, ShardedTrainer, **accumulating))
+    lean = NO_DROPOUT | {"precision": "bf16", "gradient_checkpointing": True}
+    results["fsdp_bf16"] = trained(make_trainer(folder / "fsdp_bf16", 4, lean, ShardedTrainer, **SGD))
     batch_norm = {"scratch_image_encoder": RESNET, "frozen_image_layers": 0}
     results["batch_norm"] = trained(make_trainer(folder / "batch_norm", 4, batch_norm, num_train_epochs=1))
 

@@ -38,7 +38,8 @@ def test_two_processes_train_as_one_does(tmp_path, in_two_processes):
     assert (alone["visual_projection.weight"] - start).abs().max() > 1e-4
     for case in ("ddp", "accumulated", "fsdp"):
         print(f"{case}: the weights differ by at most {assert_same(first[case], alone):.1e}")
-    for case in ("ddp", "accumulated", "fsdp", "batch_norm"):
+    assert assert_same(first["fsdp_bf16"], alone, 0.1) > 1e-4
+    for case in ("ddp", "accumulated", "fsdp", "fsdp_bf16", "batch_norm"):
         assert_same(first[case], second[case], 0)
     assert 0.45 < first["share"] < 0.55
 

@@ -48,6 +48,8 @@ class StageTrainer(Trainer):
         self.options: Any = self.args if isinstance(self.args, StageArguments) else StageArguments
         self.folder = Path(str(self.args.output_dir))
         self.prepare_blocks(self.model)
+        if self.accelerator.ddp_handler is not None:
+            self.accelerator.ddp_handler.gradient_as_bucket_view = True  # or DDP holds each gradient twice
 
         self.interruptions = Interruptions(self.accelerator, self.options.checkpoint_minutes)
         self.add_callback(self.interruptions)

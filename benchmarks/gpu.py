@@ -1,0 +1,131 @@
+"""Runs the CUDA tests, then measures the paper-size model, with random weights, on one GPU.
+
+    python benchmarks/gpu.py [--size paper|small] [--steps 40] [--no-tests]
+
+Needs no network, no data, and none of datasets, evaluate and pydicom. Without a GPU the tests skip, and the small
+size runs on the CPU: that checks the script, and says nothing of CUDA.
+"""
+
+import argparse
+import gc
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from synthetic import Synthetic
+from transformers import TrainerCallback
+
+from cofe.training.counterfactuals.miner import Case, Miner
+from cofe.training.counterfactuals.mining import CHUNK
+from cofe.training.devices import resolve_precision, start_processes
+
+MIMIC_STUDIES = 270_000
+HAS_CUDA = torch.cuda.is_available()
+SMALL_CARD_BYTES = 10.25 * 2**30  # an 11 GiB card, less what CUDA itself takes
+FAST = [{"batch_size": 8}, {"batch_size": 48}, {"batch_size": 48, "torch_compile": True}]
+# Each trains as the paper's batch of 8 does. The first that fits is reported.
+LEAN = [
+    {"batch_size": size, "gradient_accumulation_steps": 8 // size, "gradient_checkpointing": True} for size in (8, 4, 1)
+]
+
+
+def now() -> float:
+    if HAS_CUDA:
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def peak_memory() -> str:
+    if HAS_CUDA:
+        return f"{torch.cuda.max_memory_reserved() / 2**30:.1f} GiB of GPU memory"
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB of main memory so far"
+
+
+class Clock(TrainerCallback):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self.times.append(now())
+
+
+def measure_training(size: str, steps: int, **settings: Any) -> bool:
+    """Print the rate of joint training, after a quarter of the steps to warm up, and say whether it fitted."""
+    gc.collect()
+    if HAS_CUDA:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    name = ", ".join(f"{setting} {value}" for setting, value in settings.items())
+    setup, clock = Synthetic(size, loader_workers=8 if HAS_CUDA else 0, **settings), Clock()
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            trainer = setup.trainer(Path(folder), steps)
+            trainer.add_callback(clock)
+            trainer.train()
+    except torch.OutOfMemoryError:
+        print(f"  {name}: out of memory", flush=True)
+        return False
+    times = clock.times[steps // 4 :]
+    rate = (
+        (len(times) - 1) * setup.recipe.batch_size * setup.recipe.gradient_accumulation_steps / (times[-1] - times[0])
+    )
+    hours = MIMIC_STUDIES / rate / 3600
+    print(f"  {name}: {rate:.1f} studies a second, {peak_memory()}, {hours:.2f} hours a MIMIC epoch", flush=True)
+    return True
+
+
+def measure_mining(size: str, device: torch.device, searches: int) -> None:
+    """Random weights say nothing of when a label flips, so no search here ever does: this is the slowest case."""
+    setup = Synthetic(size)
+    model, images = setup.model, setup.pixels(2 * searches)
+    model.discriminator.thresholds.fill_(-1e4)
+    parts = (model.image_stem.to(device), model.discriminator.to(device), model.config.patch_grid)
+    for search, share in (("raster", 1.0), ("ranked", 0.25)):
+        settings = setup.recipe.model_copy(update={"search": search, "max_patch_share": share})
+        miner = Miner(*parts, setup.studies(len(images)), images, settings)  # type: ignore[arg-type]
+        start = now()
+        for first in range(0, searches, CHUNK):
+            studies = range(first, min(first + CHUNK, searches))
+            seen = miner.see([images[study] for study in studies])
+            miner.search([Case(image, 0, study + 1) for study, image in zip(studies, seen, strict=True)])
+        rate = searches / (now() - start)
+        hours = MIMIC_STUDIES / rate / 3600
+        print(
+            f"  {search}, up to {share:.0%} of the patches: {rate:.1f} searches a second, {hours:.1f} hours for MIMIC"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", choices=("paper", "small"), default="paper" if HAS_CUDA else "small")
+    parser.add_argument("--steps", type=int, default=40 if HAS_CUDA else 3, help="for each setting; at least 2")
+    parser.add_argument("--no-tests", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.steps < 2:
+        parser.error("--steps must be at least 2")
+    tests = [sys.executable, "-m", "pytest", "-q", "-n0", str(Path(__file__).parents[1] / "tests/test_cuda.py")]
+    status = 0 if arguments.no_tests else subprocess.run(tests).returncode
+
+    size, steps, device = arguments.size, arguments.steps, start_processes().device
+    print(f"The {size} size on {torch.cuda.get_device_name() if HAS_CUDA else 'the CPU; CUDA is not measured'}")
+    print("Joint training (the aim is 300 studies a second on an H100):")
+    for settings in FAST if HAS_CUDA else FAST[:1]:
+        measure_training(size, steps, precision=resolve_precision("auto"), **settings)
+    print("Mining one label a study, where no label flips:")
+    measure_mining(size, device, 4 * CHUNK if HAS_CUDA else 2)
+    print("Within the memory of an 11 GB card:" if HAS_CUDA else "With gradient checkpointing:")
+    if HAS_CUDA:
+        whole = torch.cuda.get_device_properties(device).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(SMALL_CARD_BYTES / whole, 1.0))
+    precision = "fp16" if HAS_CUDA else "fp32"  # those cards have no bf16
+    fits = any(measure_training(size, min(steps, 12), precision=precision, **settings) for settings in LEAN)
+    sys.exit(status or not fits)
+
+
+if __name__ == "__main__":
+    main()
