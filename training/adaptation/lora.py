@@ -94,7 +94,7 @@ def _wrap(module: nn.Module, recipe: Recipe, targets: list[str], **others: Any) 
         return PeftModel(module, config)
 
 
-def _target_layers(part: nn.Module) -> list[str]:
+def _target_layers(part: Any) -> list[str]:
     """Every linear layer but the vocabulary's. A network that has none is convolutional."""
     # MultiheadAttention reads its layer's weight without calling it, so LoRA there would get no gradient.
     left_out = [module.out_proj for module in part.modules() if isinstance(module, nn.MultiheadAttention)]
