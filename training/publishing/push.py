@@ -118,6 +118,8 @@ def _check_request(run: FinishedRun, facts: CardFacts, public: bool, upload_pati
         logger.warning("The splits will hold patients' images and reports; the corpus's terms are %s", facts.terms)
     if public and not run.is_drawn:
         logger.warning("The weights will be public, and derive from a corpus whose terms are %s", facts.terms)
+    if public and facts.is_adapted:
+        logger.warning("The terms of the base model's corpora apply to these public weights too")
 
 
 def _stage(

@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from huggingface_hub import CommitInfo
 from transformers.trainer_utils import HubStrategy
 
 from cofe.processing.errors import InputError
@@ -42,11 +41,11 @@ class SafePushing:
         revision: str | None = None,
         private: bool | None = None,
         **kwargs: Any,
-    ) -> CommitInfo | None:
+    ) -> Any:
         """Publish the model as it is now to `args.hub_model_id`, without its training-only parts.
 
         The repository is private unless `private` or `args.hub_private_repo` is False. The card has no results, which
-        only a run has. The call always waits for the upload. Every process makes it, and the first gets the commit.
+        only a run has. The call always waits for the upload. Every process makes it, and the first gets a `CommitInfo`.
         """
         # Imported late: publishing builds on modules that import the trainer.
         from cofe.training.publishing.push import push_model_folder

@@ -93,7 +93,7 @@ class Uploader:
             )
         # Again, because staging takes time, and an organisation's policy may overrule the visibility asked for.
         earlier, files = self.check(repository), _files(folder)
-        operations = [
+        operations: list[CommitOperationAdd | CommitOperationDelete] = [
             *(CommitOperationAdd(name, folder / name) for name in files),
             *(CommitOperationDelete(name) for name in sorted(earlier - set(files))),
         ]
