@@ -7,6 +7,7 @@ import numpy as np
 
 from cofe.model_cards.figures import curves, patch_maps, prototype_maps, svg_image
 from cofe.model_cards.pages import render
+from cofe.model_cards.reliability import reliability_plot
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,12 @@ def render_run_report(
             ("Discriminator loss", discriminator_log, {"loss": "training", "eval_loss": "validation"}),
         ]
     )
+    calibration = contents["metrics"].get("calibration")
     return render(
         "run_report.html.jinja",
         curves=figure,
         patch_maps=patch_maps(patch_counts),
         prototype_maps=svg_image(prototype_maps(prototypes)) if prototypes else None,
+        reliability=svg_image(reliability_plot(calibration)) if calibration else None,
         **contents,
     )

@@ -5,7 +5,6 @@ settings:
   phantoms: 2400
   phantom_pair: [Pleural Effusion, Pneumothorax]
   phantom_coupling: 0.9
-  precision: fp32
   scratch_decoder:
     model_type: bart
     d_model: 64

@@ -26,8 +26,9 @@ def evaluate_vanilla(
     run: str | Path, data: str | Path, *, split: str = "test", out: str | Path | None = None, **scoring: Any
 ) -> dict[str, Any]:
     """As `evaluate_model`, for a finished run whose host is vanilla."""
+    device = join_processes().device
     if out is not None:
-        refuse_existing(Path(out))
+        on_main_process(lambda: refuse_existing(Path(out)))
     if not (Path(run) / "model/config.json").is_file():
         raise InputError(f"{run}: holds no model; finish the run first")
     recipe = load_recipe(Path(run) / "recipe.yaml")
@@ -38,7 +39,7 @@ def evaluate_vanilla(
         studies = corpus.splits[split][:]
         Scorer(studies["report"], ids=studies["id"], **scoring)  # a bad option should fail before the long part
         images = ImageFiles(studies["image_path"], load_image_processor(recipe))
-        predictions = generate_vanilla(model.to(join_processes().device), tokenizer, images)
+        predictions = generate_vanilla(model.to(device), tokenizer, images)
         rows, metrics = on_main_process(lambda: score_split(predictions, corpus, split, **scoring))
 
     def write(folder: Path) -> None:
