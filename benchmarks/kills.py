@@ -30,21 +30,15 @@ from cofe.training.run_context import Run
 from cofe.training.run_kinds import opened_run  # noqa: F401  (imports every stage before the forks)
 from cofe.training.stage_trainer import StageTrainer
 
-VIT = {"model_type": "vit", "patch_size": 8, "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
-# Dropout, accumulation and every loss are on.
+# Long enough for the discriminator to learn, so that mining finds counterfactuals. Dropout and accumulation are on.
 SETTINGS: dict[str, Any] = {
-    "phantoms": 80,
-    "scratch_image_encoder": VIT | {"num_attention_heads": 2, "initializer_range": 0.2, "hidden_dropout_prob": 0.1},
+    "phantoms": 240,
     "scratch_decoder": {"model_type": "gpt2", "n_embd": 32, "n_layer": 1, "n_head": 2},
-    "image_size": 32,
-    "frozen_image_layers": 1,
-    "discriminator_pooling": "attention",
-    "discriminator_epochs": 2,
     "max_searches": 64,
     "flip_margin": 0,
-    "decoder_epochs": 2,
-    "epochs": 3,
-    "first_validation_epoch": 2,
+    "decoder_epochs": 1,
+    "epochs": 2,
+    "first_validation_epoch": 1,
     "batch_size": 8,
     "gradient_accumulation_steps": 2,
     "queue_size": 24,
@@ -121,10 +115,10 @@ def kill_during(run: Path, settings: dict[str, Any], moment: tuple[str, str, flo
 
 
 def choose_moments(pieces: list[tuple[str, str, float]], kinds: list[str], rng: random.Random) -> list[Any]:
-    """One piece of each of `kinds`, in the run's order. No two are neighbours, as a kill may come a little late."""
+    """A piece for each of `kinds` of work or stages, in order. No two are neighbours, as a kill may come late."""
+    tags = [(kind, name.split()[0], "any") for kind, name, _ in pieces]
     while True:
-        places = [rng.choice([at for at, piece in enumerate(pieces) if kind in (piece[0], "any")]) for kind in kinds]
-        places.sort()
+        places = sorted(rng.choice([at for at, own in enumerate(tags) if wanted in own]) for wanted in kinds)
         if all(later - earlier > 1 for earlier, later in pairwise(places)):
             return [(*pieces[at][:2], pieces[at][2] * rng.uniform(0.05, 0.8)) for at in places]
 
@@ -157,10 +151,10 @@ def compare(folder: Path, kinds: list[str], seed: int, **changes: Any) -> tuple[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=10, choices=range(5, 16))
+    parser.add_argument("--kills", type=int, default=10, choices=range(7, 16))
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    kinds = ["save"] * 3 + ["mining"] * 2 + ["any"] * (arguments.kills - 5)
+    kinds = ["save"] * 3 + ["mining"] * 2 + ["joint"] * 2 + ["any"] * (arguments.kills - 7)
     with tempfile.TemporaryDirectory() as folder:
         fell_in, differences = compare(Path(folder), kinds, arguments.seed)
         mined = json.loads(Path(folder, "whole/counterfactuals/mining.json").read_text())["splits"]["train"]

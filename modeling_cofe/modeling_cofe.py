@@ -45,7 +45,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
     def __init__(self, config: CoFEConfig) -> None:
         super().__init__(config)
         vision = config.vision_config
-        if vision._attn_implementation == "sdpa" and not MODEL_MAPPING[type(vision)]._supports_sdpa:
+        if vision._attn_implementation == "sdpa" and not getattr(MODEL_MAPPING[type(vision)], "_supports_sdpa", False):
             vision._attn_implementation = "eager"  # a convolutional encoder would refuse what is meant for the decoder
         self.image_stem = ImageStem(config.vision_config, config.frozen_image_layers)
         self.image_encoder = ImageEncoder(config.vision_config, config.frozen_image_layers)

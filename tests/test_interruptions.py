@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import kills
 import pytest
 import torch
+from small_models import SMALL
 from small_training import AtStep, make_trainer, terminated, trained
 
 from cofe import InputError
@@ -43,8 +44,8 @@ def files_of_at_most(size):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a process that has used CUDA cannot fork")
 def test_a_killed_run_ends_as_one_that_was_never_killed(tmp_path):
-    shorter = {"phantoms": 48, "discriminator_epochs": 1, "decoder_epochs": 1, "epochs": 2, "max_searches": 32}
-    fell_in, differences = kills.compare(tmp_path, ["save", "mining", "step"], seed=0, **shorter)
+    shorter = SMALL | {"phantoms": 48, "discriminator_epochs": 1, "max_searches": 32}
+    fell_in, differences = kills.compare(tmp_path, ["save", "mining", "joint"], seed=0, **shorter)
     assert len(fell_in) == 3
     assert differences == []
 

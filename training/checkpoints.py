@@ -70,6 +70,11 @@ def save_states(folder: Path, **states: Any) -> None:
             torch.save(state, file)
 
 
+def load_states(folder: Path, **holders: Any) -> None:
+    for name, holder in holders.items():
+        holder.load_state_dict(torch.load(folder / f"{name}.pt", map_location="cpu", weights_only=True))
+
+
 def accumulation_to_resume(folder: Path, batch_size: int, accumulation: int, processes: int) -> int:
     """The accumulation that keeps the size of a step what it was, as the number of processes may have changed."""
     latest = latest_checkpoint(folder)

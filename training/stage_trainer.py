@@ -183,6 +183,11 @@ class StageTrainer(Trainer):
         if self.args.save_total_limit:
             checkpoints.remove_older(self.folder, self.state.best_global_step, self.args.save_total_limit)
 
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        """Trainer's own carries on without a file that is missing, and in some releases fails on several CPUs."""
+        if checkpoint is not None:
+            checkpoints.load_states(Path(checkpoint), optimizer=self.optimizer, scheduler=self.lr_scheduler)
+
     def locate_best(self, step_being_saved: int | None = None) -> None:
         """A checkpoint records a path, and the run may have been moved or copied since."""
         if step := self.state.best_global_step:

@@ -47,12 +47,13 @@ class CoFETrainer(SafePushing, StageTrainer):
 
     def _share_keys(self, model: CoFEForConditionalGeneration, batches: list[dict[str, Any]]) -> Tensor:
         """Keys need no gradient, so all of a step's can be made first, and given to each of its batches."""
-        gathered, starts = [], []
+        gathered: list[Tensor] = []
+        starts = []
         for batch in batches:
             inputs = self._prepare_inputs({name: batch[name] for name in _KEY_INPUTS if name in batch})
             with self.accelerator.autocast():
                 keys, batch["image_states"] = model.momentum_keys(**inputs)
-            starts.append(sum(map(len, gathered)) + self.args.process_index * len(keys))
+            starts.append(sum(len(earlier) for earlier in gathered) + self.args.process_index * len(keys))
             gathered.append(self.accelerator.gather(keys))
         step_keys = torch.cat(gathered)
         for batch, start in zip(batches, starts, strict=True):
