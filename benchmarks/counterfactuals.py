@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from cofe.evaluation.inference import load_model
 from cofe.evaluation.protocols import tokenize
-from cofe.processing.corpora.prepared import load_prepared
+from cofe.processing.corpora.storage import load_prepared
 from cofe.processing.findings import CLASSES, NO_FINDING
 from cofe.search import FLIP_MARGIN, MAX_PATCH_SHARE, Flip, Goal, first_flip
 from cofe.training.counterfactuals.bank import build_bank
@@ -31,7 +31,7 @@ from cofe.training.counterfactuals.negatives import Query, choose_donors
 from cofe.training.counterfactuals.rows import FLIPPED
 from cofe.training.devices import start_processes
 from cofe.training.images import ImageFiles
-from cofe.training.recipe import MiningSettings
+from cofe.training.settings.images import MiningSettings
 from cofe.training.studies import Studies
 
 PARTS = ("sham", "orders", "speed", "explain")

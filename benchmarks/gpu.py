@@ -18,11 +18,13 @@ from typing import Any
 
 import torch
 from synthetic import Synthetic
+from torch._dynamo.exc import TorchDynamoException
 from transformers import TrainerCallback
 
 from cofe.training.counterfactuals.miner import Case, Miner
 from cofe.training.counterfactuals.mining import CHUNK
 from cofe.training.devices import resolve_precision, start_processes
+from cofe.training.joint_training import validation_batch_size
 
 MIMIC_STUDIES = 270_000
 HAS_CUDA = torch.cuda.is_available()
@@ -67,8 +69,15 @@ def measure_training(size: str, steps: int, **settings: Any) -> bool:
             trainer = setup.trainer(Path(folder), steps)
             trainer.add_callback(clock)
             trainer.train()
+            # Validation generates beside the optimizer's state, so it must fit too.
+            studies = validation_batch_size(setup.recipe)
+            prompt = setup.collator([{"pixel_values": setup.pixels(1).few[0]}] * studies)
+            trainer.prediction_step(trainer.model.eval(), prompt, False)
     except torch.OutOfMemoryError:
         print(f"  {name}: out of memory", flush=True)
+        return False
+    except TorchDynamoException as error:
+        print(f"  {name}: could not compile ({str(error).strip().splitlines()[0]})", flush=True)
         return False
     times = clock.times[steps // 4 :]
     rate = (

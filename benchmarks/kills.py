@@ -24,7 +24,7 @@ from typing import Any
 from safetensors.torch import load_file
 
 import cofe
-from cofe.training import checkpoints, images
+from cofe.training import checkpoints, state_cache
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.run_context import Run
 from cofe.training.run_kinds import opened_run  # noqa: F401  (imports every stage before the forks)
@@ -51,7 +51,7 @@ WORK: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     "mining": (Miner, "mine", lambda _, ids, labels, *rest: f"{ids[0]} {labels[0]}"),
     "step": (StageTrainer, "training_step", lambda self, *_: f"{self.folder.name} {self.state.global_step}"),
     "validation": (StageTrainer, "evaluate", lambda self, *_: f"{self.folder.name} {self.state.global_step}"),
-    "cache": (images, "_append", lambda path, _: f"{path.name.partition('.')[0]} {path.stat().st_size}"),
+    "cache": (state_cache, "_append", lambda path, _: f"{path.name.partition('.')[0]} {path.stat().st_size}"),
     "result": (Run, "save", lambda _, stage, *rest: stage.name),
 }
 
@@ -160,6 +160,8 @@ def main() -> None:
         mined = json.loads(Path(folder, "whole/counterfactuals/mining.json").read_text())["splits"]["train"]
     print(f"Mining's outcomes: {mined['outcomes']}")
     print(f"{len(fell_in)} kills: {fell_in.count('save')} inside a save, {fell_in.count('mining')} inside mining")
+    if not {"save", "mining"} <= set(fell_in):
+        sys.exit("That must be at least one of each; try another --seed")
     sys.exit(f"Differences: {differences}" if differences else print("Weights, predictions and files are identical"))
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from cofe.processing.findings import CLASSES, Status
-from cofe.processing.reports.labelers import RuleLabeler
+from cofe.processing.reports.rule_labeler import RuleLabeler
 from cofe.processing.tables import read_table
 
 # The gold file's name for each class that it shares with CheXpert one to one.

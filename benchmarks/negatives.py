@@ -12,8 +12,8 @@ import time
 import literal
 import numpy as np
 
-from cofe.evaluation.model_evaluation import opened_corpus
 from cofe.evaluation.protocols import tokenize
+from cofe.processing.corpora.prepared import opened_corpus
 from cofe.processing.reports.sentences import split_sentences
 from cofe.training.counterfactuals.bank import build_bank
 from cofe.training.counterfactuals.negatives import Query, choose_donors

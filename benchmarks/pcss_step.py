@@ -20,11 +20,12 @@ from cofe import PCSS, Cube
 from cofe.evaluation.inference import load_model
 from cofe.processing.findings import NO_FINDING
 from cofe.training.batches import SeededSamples, StepBatches
-from cofe.training.collator import CoFECollator, TrainingStudies
+from cofe.training.collator import CoFECollator
 from cofe.training.counterfactuals.prototype_files import read_prototypes
 from cofe.training.devices import autocast
-from cofe.training.fine_tuning import collate_masked
-from cofe.training.fine_tuning_data import AugmentedStudies
+from cofe.training.examples import TrainingStudies
+from cofe.training.fine_tuning.examples import AugmentedStudies
+from cofe.training.fine_tuning.stage import collate_masked
 from cofe.training.hosts.vanilla_parts import ImagesAndReports, VanillaCollator, load_vanilla
 from cofe.training.recipe_files import load_recipe
 from cofe.training.run_folder import RunFolder

@@ -28,8 +28,8 @@ from cofe import losses
 from cofe.image_encoder import visual_tokens
 from cofe.processing.corpora.phantoms import choose_findings, draw_phantom
 from cofe.processing.tables import write_csv
-from cofe.training.collator import TrainingStudies
 from cofe.training.devices import reuse_freed_memory
+from cofe.training.examples import TrainingStudies
 from cofe.training.images import ImageFiles, SwappedImages
 
 STEPS = 8  # one pool of length-grouped steps, from the shortest reports to the longest
@@ -73,7 +73,7 @@ class PlainTwin(TrainerCallback):
 
     def __init__(self, setup: Synthetic) -> None:
         self.setup, self.model = setup, deepcopy(setup.model).train()
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-4, weight_decay=0)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-4, weight_decay=0, fused=True)
         self.ours: list[float] = []
         self.plain: list[float] = []
         self.losses: list[float] = []
@@ -101,7 +101,7 @@ class PlainTwin(TrainerCallback):
 
 def step(folder: Path) -> None:
     for size in ("small", "iu-cpu"):
-        setup = Synthetic(size, precision="fp32", loader_workers=0, group_by_length=True)
+        setup = Synthetic(size, precision="fp32", loader_workers=0)
         for module in setup.model.modules():
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0  # or the two losses would differ by chance
@@ -112,6 +112,8 @@ def step(folder: Path) -> None:
         trainer.add_callback(twin)
         trainer.train()
         ours = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+        if not np.allclose(ours, twin.losses, atol=1e-3):
+            raise RuntimeError(f"the two steps have different losses: {ours} and {twin.losses}")
         print(
             f"Step, {size}: {sum(twin.plain) / sum(twin.ours):.2f} times as fast as the plain one "
             f"({sum(twin.ours) / STEPS:.2f} s against {sum(twin.plain) / STEPS:.2f} s); "
@@ -186,7 +188,7 @@ def loader(folder: Path, files: int = 64, readings: int = 16) -> None:
 
 
 def memory(folder: Path, counts: tuple[int, int] = (400, 4000)) -> None:
-    """Every stage of `cofe train`, from a table and 448-pixel JPEGs. The model is tiny, so it hides no growth."""
+    """Every stage of `cofe train`, from a table and 448-pixel JPEGs. The libraries are most of the peak."""
     vit = {"model_type": "vit", "patch_size": 32, "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     recipe = {"base": "demo", "scratch_image_encoder": vit | {"num_hidden_layers": 1}, "image_size": 224}
     recipe |= {"discriminator_epochs": 1, "decoder_epochs": 0, "epochs": 1, "max_searches": 64, "meteor": False}
@@ -213,7 +215,8 @@ def memory(folder: Path, counts: tuple[int, int] = (400, 4000)) -> None:
         peaks.append(int(run.stdout.partition("VmHWM:")[2].split()[0]) / 1024)
     print(
         f"Peak memory: {peaks[0]:.0f} MiB at {counts[0]:,} studies and {peaks[1]:.0f} MiB at {counts[1]:,}, "
-        f"{peaks[1] / peaks[0]:.2f} times as much"
+        f"{peaks[1] / peaks[0]:.2f} times as much: "
+        f"{1024 * (peaks[1] - peaks[0]) / (counts[1] - counts[0]):.1f} KiB for each further study"
     )
 
 

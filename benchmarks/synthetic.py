@@ -13,8 +13,8 @@ from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.tokenizer import with_placeholders
 from cofe.training.assembly import build_model
 from cofe.training.classifier import build_classifier
-from cofe.training.collator import TrainingStudies
 from cofe.training.counterfactuals.rows import FLIPPED, Counterfactual
+from cofe.training.examples import TrainingStudies
 from cofe.training.joint_training import build_collator
 from cofe.training.pretrained import load_image_processor
 from cofe.training.recipe_files import load_recipe

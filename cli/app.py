@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run, a model folder or a Hub id")
+    parser.add_argument("model", metavar="MODEL", help="a run, a model or adapter folder, or a Hub id")
     parser.add_argument("--port", type=int, metavar="N", help="default: the first free one from 7860")
 
 

@@ -7,7 +7,7 @@ _OPTIONS = ("model", "predictions", "split", "out", "labeler", "uncertain", "pre
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", metavar="MODEL", help="a run, a model folder or a Hub id")
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a run, a model or adapter folder, or a Hub id")
     parser.add_argument("--data", required=True, help="prepared data, or any corpus that `cofe prepare` reads")
     parser.add_argument(
         "--split", choices=("train", "validation", "test"), help="default: train for a corpus alone, otherwise test"
@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from cofe.evaluation.audit_summary import format_summary
     from cofe.model_cards.audit import audit
+    from cofe.model_cards.audit_summary import format_summary
 
     result = audit(arguments.data, **{name: getattr(arguments, name) for name in _OPTIONS})
     print(json.dumps(result) if arguments.json else format_summary(result))

@@ -11,8 +11,12 @@ _FILES_ONLY = ("references", "compare", "prediction_column", "reference_column",
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", metavar="MODEL", help="a Hub id, a model folder or a run; needs --data")
-    parser.add_argument("--data", help="prepared data; with --predictions, it gives the references and baselines")
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL", help="a run, a model or adapter folder, or a Hub id; needs --data"
+    )
+    parser.add_argument(
+        "--data", help="a corpus or prepared data; with --predictions, it gives the references and baselines"
+    )
     parser.add_argument("--split", choices=("train", "validation", "test"), help="default: test")
     parser.add_argument("--out", metavar="DIR", help="write metrics.json here, and a model's predictions.csv")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
@@ -54,13 +58,11 @@ def run(arguments: argparse.Namespace) -> int:
     elif "data" not in given:
         raise InputError(f"{arguments.model}: a model is scored on data; add --data DATA")
     else:
-        from cofe.evaluation.model_evaluation import evaluate_model
-        from cofe.training.hosts.vanilla_evaluation import evaluate_vanilla, is_vanilla_run
+        from cofe.training.evaluating import evaluate_model
 
-        evaluate = evaluate_vanilla if is_vanilla_run(arguments.model) else evaluate_model
-        metrics = evaluate(arguments.model, arguments.data, **options)
+        metrics = evaluate_model(arguments.model, arguments.data, **options)
 
-    from cofe.evaluation.terminal import format_table
+    from cofe.model_cards.terminal import format_table
 
     if is_main_process():
         print(json.dumps(metrics) if arguments.json else format_table(metrics))

@@ -5,7 +5,7 @@ import json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run, a model folder or a Hub id")
+    parser.add_argument("model", metavar="MODEL", help="a run, a model or adapter folder, or a Hub id")
     parser.add_argument("image", metavar="IMAGE", help="one radiograph")
     parser.add_argument("--finding", metavar="NAME", help="default: the most likely one")
     parser.add_argument("--bank", metavar="DATA", help="take real donors from this corpus, not the built-in average")

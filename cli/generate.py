@@ -6,7 +6,7 @@ import sys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run, a model folder or a Hub id")
+    parser.add_argument("model", metavar="MODEL", help="a run, a model or adapter folder, or a Hub id")
     parser.add_argument("paths", metavar="PATH", nargs="+", help="radiographs, or folders of them")
     parser.add_argument("--num-beams", type=_positive, metavar="N", help="default: the model's own setting")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each image")

@@ -21,7 +21,7 @@ _OPTIONS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("model", nargs="?", metavar="MODEL", help="a run, a model folder or a Hub id")
+    source.add_argument("model", nargs="?", metavar="MODEL", help="a run, a model or adapter folder, or a Hub id")
     source.add_argument("--rebuild", metavar="DIR", help="add images and reports to splits that hold ids alone")
     parser.add_argument("--data", required=True, help="a corpus or prepared data")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new folder")

@@ -11,7 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", metavar="DIR", help="write what would go up to a new folder, and upload nothing")
     parser.add_argument("--space", action="store_true", help="also publish the web demo as a Space")
     parser.add_argument("--adapter", action="store_true", help="publish the LoRA adapter in place of the merged model")
-    parser.add_argument("--base", metavar="ORG/NAME", help="the Hub id of a base model that the run took from a folder")
+    parser.add_argument(
+        "--base-model", metavar="ORG/NAME", help="the Hub id of a base model that the run took from a folder"
+    )
     parser.add_argument("--no-counterfactuals", action="store_true", help="leave out the splits and their study ids")
     parser.add_argument(
         "--upload-patient-data",
@@ -32,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.dry_run,
         space=arguments.space,
         adapter=arguments.adapter,
-        base=arguments.base,
+        base_model=arguments.base_model,
         counterfactuals=not arguments.no_counterfactuals,
         upload_patient_data=arguments.upload_patient_data,
         data=arguments.data,

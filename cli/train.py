@@ -19,8 +19,8 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the metrics as JSON instead of tables")
     group = parser.add_argument_group("settings, each in place of the recipe's")
     for name, field in Recipe.model_fields.items():
-        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-        group.add_argument(*flags, dest=name, default=argparse.SUPPRESS, metavar="VALUE", help=field.description)
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, dest=name, default=argparse.SUPPRESS, metavar="VALUE", help=field.description)
 
 
 def chosen_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def chosen_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from cofe.evaluation.terminal import format_table
+    from cofe.model_cards.terminal import format_table
     from cofe.training.pipeline import train
 
     metrics = train(arguments.recipe, out=arguments.out, **chosen_settings(arguments))

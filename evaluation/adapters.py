@@ -14,6 +14,7 @@ from transformers import GenerationConfig
 from transformers.utils import cached_file, find_adapter_config_file
 
 from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.processing.formats import read_record
 
 FORMAT_VERSION = 1
 RECORD = "adaptation.json"
@@ -35,16 +36,19 @@ def find_adapter(source: str, revision: str | None = None) -> Adapter | None:
     if config_file is None:
         return None
     folder = Path(config_file).parent
-    for name in FILES:
+
+    def fetch(name: str) -> Path:
         if not (folder / name).is_file():
             if Path(source).is_dir():
                 raise ValueError(f"it lacks {name}, which `cofe train adapt` writes with an adapter")
             cached_file(source, name, revision=folder.name)  # a snapshot's folder is named after its commit
-    config, record = _read_object(folder / CONFIG), _read_object(folder / RECORD)
-    version = record.get("format_version")
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise ValueError(f"it has format version {version!r}; this cofe reads up to {FORMAT_VERSION}, so upgrade")
-    if not isinstance(record.get("corpora"), list) or "base_fingerprint" not in record:
+        return folder / name
+
+    record = read_record(fetch(RECORD), FORMAT_VERSION, "copy it again", f"{source}/{RECORD}")
+    for name in FILES:
+        fetch(name)
+    config = _read_object(folder / CONFIG)
+    if not isinstance(record.get("corpora"), list) or not {"base_fingerprint", "targets"} <= record.keys():
         raise ValueError(f"its {RECORD} is incomplete")
     base = config.get("base_model_name_or_path")
     if config.get("peft_type") != "LORA" or not isinstance(base, str) or not base:
@@ -67,7 +71,7 @@ def merge_adapter(base: CoFEForConditionalGeneration, adapter: Adapter) -> CoFEF
     set_peft_model_state_dict(wrapped, tensors)
     model = wrapped.merge_and_unload(safe_merge=True)
     model.generation_config = GenerationConfig.from_pretrained(adapter.folder)
-    model.config.corpora = adapter.record["corpora"]
+    model.config.corpora, model.config.targets = adapter.record["corpora"], adapter.record["targets"]
     return model.requires_grad_(True).eval()
 
 

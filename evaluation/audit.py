@@ -2,21 +2,22 @@
 
 import logging
 import re
-from contextlib import AbstractContextManager, nullcontext
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cofe.evaluation.audit_counts import MIN_SUPPORT, number_patients
+from cofe.evaluation.audit_counts import MIN_SUPPORT
 from cofe.evaluation.audit_tables import Readings, compare, describe, read_findings
 from cofe.evaluation.clinical import UNCERTAIN_AS
 from cofe.evaluation.pairing import drop_spare_blank_lines, in_reference_order
 from cofe.evaluation.report_files import ReportFile, read_reports, reports_in
-from cofe.processing.corpora.storage import Corpus, is_prepared, load_prepared
+from cofe.evaluation.resampling import number_patients
+from cofe.processing.corpora.prepared import opened_corpus
 from cofe.processing.errors import InputError
-from cofe.processing.reports.labelers import Labeler, load_labeler
+from cofe.processing.reports.interface import Labeler
+from cofe.processing.reports.labelers import load_labeler
 from cofe.processing.tables import Table
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def measure_bias(
         raise InputError("--prediction-column and --id-column go with --predictions FILE")
     if uncertain not in UNCERTAIN_AS:
         raise InputError(f"uncertain findings cannot count as {uncertain!r}; choose negative or positive")
-    reader = labeler if isinstance(labeler, Labeler) else load_labeler(labeler or "rules")
+    reader = load_labeler(labeler or "rules")
     if not reader.reads_text:
         raise InputError(f"{reader.name}: a label file cannot label sentences; give it to `cofe prepare` instead")
     file = None if predictions is None else read_reports(predictions, "prediction", prediction_column)
@@ -52,12 +53,12 @@ def measure_bias(
         return read_findings(reports, number_patients(studies["patient_id"]), reader, uncertain, labels)
 
     result: dict[str, Any] = {"format_version": FORMAT_VERSION, "uncertain": uncertain, "min_support": MIN_SUPPORT}
-    with _opened(data) as corpus:
+    with opened_corpus(data) as corpus:
         result["data"] = corpus.name
         has_reports = model is not None or file is not None
         split = split or ("test" if has_reports else "train")
         if has_reports:
-            studies = _studies(corpus, split)
+            studies = corpus.studies(split)
             written = _paired(file, studies, data, id_column) if file else _generated(model or "", studies)
             truth, predicted = read(studies["report"], studies), read(written, studies)
             source = {"split": split, "labeler": reader.name}
@@ -65,27 +66,12 @@ def measure_bias(
             result["comparison"] = compare(predicted, truth)
         if not has_reports or (split != "train" and len(corpus.splits["train"])):
             split = "train" if has_reports else split
-            studies = _studies(corpus, split)
+            studies = corpus.studies(split)
             # The prepared labels are the ones that a model is trained on.
             labels = np.array(studies["labels"]) if labeler is None else None
             source = {"split": split, "labeler": corpus.labeler if labeler is None else reader.name}
             result["corpus"] = source | describe(read(studies["report"], studies, labels))
     return result
-
-
-def _opened(data: str | Path) -> AbstractContextManager[Corpus]:
-    if is_prepared(data):
-        return nullcontext(load_prepared(data))
-    # Imported here because torch takes seconds to load, and only a model needs it.
-    from cofe.evaluation.model_evaluation import opened_corpus
-
-    return opened_corpus(data)
-
-
-def _studies(corpus: Corpus, split: str) -> Studies:
-    if split not in corpus.splits or not len(corpus.splits[split]):
-        raise InputError(f"{corpus.name}: has no studies in a split called {split!r}; choose another with --split")
-    return corpus.splits[split][:]
 
 
 def _generated(model: str | Path, studies: Studies) -> list[str]:

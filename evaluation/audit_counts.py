@@ -1,7 +1,6 @@
 """The counts behind an audit: shares of studies, their differences, and intervals for both."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,23 +10,6 @@ from scipy.special import betaincinv
 # A share of fewer studies is shown with its interval, but takes no part in a verdict.
 MIN_SUPPORT = 10
 ERROR_RATE = 0.05
-
-
-def false_partner_reports(predicted: np.ndarray, truth: np.ndarray, a: int, b: int) -> tuple[int, int]:
-    """How often finding `b` is reported falsely when only `a` is there.
-
-    Args:
-        predicted: What the generated reports state, boolean [studies, 14].
-        truth: What the references state, boolean [studies, 14].
-        a: Index of the finding that is there.
-        b: Index of its partner, which is not.
-
-    Returns:
-        The studies where `b` is reported among those that have `a` and lack `b`, and the number of such studies.
-    """
-    predicted, truth = np.asarray(predicted, dtype=bool), np.asarray(truth, dtype=bool)
-    only_a = truth[:, a] & ~truth[:, b]
-    return int(predicted[only_a, b].sum()), int(only_a.sum())
 
 
 @dataclass(frozen=True)
@@ -109,9 +91,3 @@ def share_of(hits: np.ndarray, group: np.ndarray, patients: np.ndarray) -> Share
         # With no variation to measure, a patient's studies are taken to be copies.
         design_effect = np.square(np.bincount(patients)).sum() / size
     return Share(count, size, size / max(float(design_effect), 1.0))
-
-
-def number_patients(patient_ids: Sequence[str]) -> np.ndarray:
-    """A study with a blank id stands alone."""
-    numbers: dict[str | int, int] = {}
-    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(patient_ids)])

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from cofe.evaluation.audit_counts import MIN_SUPPORT, Difference, Share, share_of
 from cofe.evaluation.clinical import present
 from cofe.processing.findings import FINDINGS, NO_FINDING, Status
-from cofe.processing.reports.labelers import Labeler
+from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.sentences import split_sentences
 
 PAIRS = tuple(permutations(range(len(FINDINGS)), 2))

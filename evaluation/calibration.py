@@ -15,23 +15,21 @@ EDGES = (0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 
 def calibration_of(
-    probabilities: np.ndarray,
-    thresholds: np.ndarray,
-    predictions: Sequence[str],
-    references: Sequence[str],
-    scorer: Scorer,
+    probabilities: np.ndarray, thresholds: np.ndarray, predictions: Sequence[str], scorer: Scorer
 ) -> dict[str, Any]:
     """Over all (study, finding) pairs. `probabilities` is [studies, classes], and `thresholds` [findings].
 
     `agreement` is the share of reports that affirm exactly the findings above their thresholds.
     """
     chances = probabilities[:, :NO_FINDING].astype(float)
-    said, true = (present(scorer.label(texts), "negative")[:, :NO_FINDING] for texts in (predictions, references))
+    said = present(scorer.label(predictions), "negative")[:, :NO_FINDING]
+    true = present(scorer.true_labels, scorer.uncertain)[:, :NO_FINDING]
     diagnosed = chances > thresholds
     bins = reliability(chances.ravel(), true.ravel())
     return {
         "expected_error": sum(row["count"] * abs(row["predicted"] - row["observed"]) for row in bins) / true.size,
         "brier": float(((chances - true) ** 2).mean()),
+        "brier_of_base_rates": float(true.var(axis=0).mean()),
         "bins": bins,
         "discriminator_f1": float(2 * (diagnosed & true).sum() / max(diagnosed.sum() + true.sum(), 1)),
         "agreement": float((said == diagnosed).all(axis=1).mean()),

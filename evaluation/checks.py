@@ -27,7 +27,7 @@ def check_reports(reports: Iterable[str], name: str, expected: int | None = None
     return listed
 
 
-def name_some(names: Sequence[str], shown: int = 5) -> str:
+def name_some(names: Sequence[str]) -> str:
     """The first few names, for an error that must stay one short line."""
-    listed = ", ".join(repr(name[:60]) for name in names[:shown])
-    return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
+    listed = ", ".join(repr(name[:60]) for name in names[:5])
+    return listed if len(names) <= 5 else f"{listed} and {len(names) - 5} more"

@@ -9,7 +9,7 @@ from cofe.evaluation.baselines import score_with_baselines
 from cofe.evaluation.pairing import drop_spare_blank_lines, id_columns, in_reference_order
 from cofe.evaluation.report_files import PATIENT_COLUMNS, REPORT_COLUMNS, ReportFile, read_reports, reports_in
 from cofe.evaluation.scoring import compare_reports, score_reports
-from cofe.processing.corpora.storage import load_prepared
+from cofe.processing.corpora.prepared import opened_corpus
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import refuse_existing, write_text
 from cofe.processing.tables import Table
@@ -33,9 +33,9 @@ def evaluate_files(
     out: str | Path | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score a file of predictions, or a run's folder. `Scorer` lists the options.
+    """Score a file of predictions, or a run's folder. The `options` are those of `score_reports`, but for the ids.
 
-    The references come from `references`, else from `split` of the prepared `data`, else from the predictions' own
+    The references come from `references`, else from `split` of `data`, else from the predictions' own
     table. `data` also adds the image-blind baselines, `compare` a paired test against a second file, and `out` is a
     folder to write metrics.json to.
     """
@@ -44,7 +44,7 @@ def evaluate_files(
             raise InputError(f"{out}: is a file; give a folder to write metrics.json in")
         refuse_existing(Path(out, "metrics.json"))
     files = [read_reports(path, "prediction", prediction_column) for path in (predictions, compare) if path is not None]
-    splits = None if data is None else load_prepared(data).splits
+    splits = None if data is None else _splits(data)
     if references is not None:
         truth = read_reports(references, "reference", reference_column)
     elif splits is not None:
@@ -76,6 +76,12 @@ def evaluate_files(
     if out is not None:
         write_text(Path(out, "metrics.json"), json.dumps(metrics, indent=2) + "\n")
     return metrics
+
+
+def _splits(data: str | Path) -> "DatasetDict":
+    """In memory, since a corpus that is not yet prepared is gone from the disk afterwards."""
+    with opened_corpus(data) as corpus:
+        return corpus.splits.flatten_indices(keep_in_memory=True)
 
 
 def _references_beside(predictions: ReportFile, column: str | None) -> ReportFile:

@@ -1,6 +1,8 @@
 """Loads a trained model, and writes reports for image files."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from operator import gt
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 from tqdm import tqdm
 
-from cofe.configuration_cofe import CoFEConfig
+from cofe.configuration_cofe import FORMAT_VERSION, CoFEConfig
 from cofe.evaluation.adapters import CONFIG as ADAPTER_CONFIG
 from cofe.evaluation.adapters import find_adapter, merge_adapter
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.errors import InputError
+from cofe.processing.formats import NewerFormatError, check_version
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import Radiograph, find_radiographs, read_radiograph
 
@@ -32,6 +35,8 @@ def load_model(
     source = locate_model(name)
     try:
         model, processor = _load(source)
+    except NewerFormatError:
+        raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().splitlines()[0][:300]
         raise InputError(f"{name}: cannot be loaded ({cause}); name a run, a model folder or a Hub id") from error
@@ -59,9 +64,10 @@ def locate_model(name: str | Path) -> str:
 def generate_reports(
     model: str | Path, paths: str | Path | Iterable[str | Path], **generation: Any
 ) -> Iterator[dict[str, Any]]:
-    """For each image file, also in folders: `{"path", "report", "findings", "warnings"}` or `{"path", "error"}`.
+    """For each image, also in folders: its `path`, and an `error` or `report`, `findings`, `diagnosed`, `warnings`.
 
-    `findings` holds the discriminator's probability for each class. `generation` goes to `generate()`.
+    `findings` holds the discriminator's probability for each class, and `diagnosed` names those above their threshold.
+    `generation` goes to `generate()`.
     """
     inputs = [entry for path in ([paths] if isinstance(paths, str | Path) else paths) for entry in _expand(Path(path))]
     return _generate(*load_model(model), inputs, generation)
@@ -93,6 +99,7 @@ def _generate(
     inputs: list[tuple[Path, str | None]],
     generation: dict[str, Any],
 ) -> Iterator[dict[str, Any]]:
+    thresholds = model.discriminator.thresholds.sigmoid().tolist()
     for batch in batches(inputs, "Generating"):
         results: list[dict[str, Any]] = [{"path": str(path)} for path, _ in batch]
         readable = []
@@ -107,7 +114,8 @@ def _generate(
             reports, probabilities, _ = write_reports(model, processor, [image for _, image in readable], **generation)
             for (result, image), report, row in zip(readable, reports, probabilities.tolist(), strict=True):
                 findings = {name: round(value, 4) for name, value in zip(model.config.class_names, row, strict=True)}
-                result |= {"report": report, "findings": findings, "warnings": image.warnings}
+                diagnosed = list(compress(findings, map(gt, row, thresholds)))
+                result |= {"report": report, "findings": findings, "diagnosed": diagnosed, "warnings": image.warnings}
         yield from results
 
 
@@ -146,8 +154,13 @@ def _load(
 def _load_whole(source: str, revision: str | None) -> tuple[CoFEForConditionalGeneration, CoFEProcessor]:
     pinned: dict[str, Any] = {"revision": revision} if revision else {}
     settings, _ = CoFEConfig.get_config_dict(source, **pinned)
+    if settings.get("model_type") == "cofe_vanilla":
+        raise ValueError(
+            "it is a Vanilla Transformer, for `cofe evaluate RUN` and `cofe audit --predictions RUN` alone"
+        )
     if settings.get("model_type") != CoFEConfig.model_type:
         raise ValueError("it is not a CoFE model")
+    check_version(settings.get("format_version"), FORMAT_VERSION, source)
     loaded: Any = CoFEForConditionalGeneration.from_pretrained(source, output_loading_info=True, **pinned)
     model, report = loaded
     if report["missing_keys"]:

@@ -48,6 +48,10 @@ def on_main_process(work: Callable[[], Any]) -> Any:
     return _unless_failed(broadcast_object_list([outcome])[0])
 
 
+def in_batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def shared_map(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
     """`work` of each item, done by one process and known to all, in order."""
     state = PartialState()

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cofe.evaluation.checks import check_reports, name_some
-from cofe.processing.cell_values import identifier, unless_missing
 from cofe.processing.errors import InputError
-from cofe.processing.table_header import name_key
 from cofe.processing.tables import Table, read_table, read_text_lines
+from cofe.processing.tables.cell_values import identifier, unless_missing
+from cofe.processing.tables.header import name_key
 
 logger = logging.getLogger(__name__)
 

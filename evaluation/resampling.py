@@ -14,16 +14,19 @@ _WEIGHTS_AT_ONCE = 2_000_000
 TIE = 1e-9
 
 
+def number_patients(patient_ids: Sequence[str]) -> np.ndarray:
+    """A study with a blank id stands alone."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(patient_ids)])
+
+
 class Resampler:
     """Draws patients, or reports where no patients are given. Every system gets the same draws, so they are paired."""
 
     def __init__(self, reports: int, resamples: int, seed: int, patient_ids: Sequence[str] | None = None) -> None:
         self.resamples, self.seed = resamples, seed
-        numbers: dict[str | int, int] = {}
-        owners = [""] * reports if patient_ids is None else map(str, patient_ids)
-        # A report with a blank patient id stands alone.
-        self._units = np.array([numbers.setdefault(owner or row, len(numbers)) for row, owner in enumerate(owners)])
-        self.units = len(numbers)
+        self._units = number_patients([""] * reports if patient_ids is None else list(map(str, patient_ids)))
+        self.units = len(np.unique(self._units))
 
     def bootstrap(self, tallies: Tallies, formula: Formula) -> Figures:
         """Each figure in each resample: arrays of [resamples]."""

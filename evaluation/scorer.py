@@ -17,7 +17,8 @@ from cofe.evaluation.resampling import Figures, Resampler, interval, totals_of
 from cofe.evaluation.text_metrics import Tallies, text_figures, text_tallies
 from cofe.processing.errors import InputError
 from cofe.processing.findings import Status
-from cofe.processing.reports.labelers import Labeler, load_labeler
+from cofe.processing.reports.interface import Labeler
+from cofe.processing.reports.labelers import load_labeler
 from cofe.processing.reports.prior_studies import refers_to_prior_study
 
 logger = logging.getLogger(__name__)
@@ -54,20 +55,7 @@ class System:
 
 
 class Scorer:
-    """Holds the scoring options. They are keyword arguments of every function that scores reports.
-
-    Args:
-        ids: one per reference; needed to look references up in `reference_labels`.
-        patient_ids: one per reference; intervals and tests then resample patients instead of reports.
-        labeler: a `Labeler`, or what `load_labeler` takes. It reads the reports as written, not normalised.
-        reference_labels: a label file, or a labeler, for the references alone.
-        protocol: how both sides are normalised for the text metrics: "r2gen", "words" or "none".
-        cut_references: keep this many words of each reference for the text metrics.
-        uncertain: whether an uncertain finding counts as "negative" or "positive" in the headline scores.
-        meteor: whether to run METEOR, which starts Java.
-        resamples: for intervals and paired tests; 0 turns them off.
-        seed: for the resamples and the shuffled baseline.
-    """
+    """Holds the scoring options. `score_reports` describes them."""
 
     def __init__(
         self,
@@ -100,7 +88,7 @@ class Scorer:
         if self._empty_references.any():
             logger.warning("%d references are empty, and no prediction can match them", self._empty_references.sum())
 
-        self.labeler = _as_labeler(labeler)
+        self.labeler = load_labeler(labeler)
         if not self.labeler.reads_text:
             raise InputError(
                 f"{self.labeler.name}: a label file cannot label predictions; give it as --reference-labels instead"
@@ -108,11 +96,11 @@ class Scorer:
         self._known_labels: dict[str, np.ndarray] = {}
         if reference_labels is None:
             self._reference_labeler = self.labeler
-            self._true_labels = self.label(self.references)
-            self._true_labels[self._empty_references] = Status.UNMENTIONED
+            self.true_labels = self.label(self.references)
+            self.true_labels[self._empty_references] = Status.UNMENTIONED
         else:
-            self._reference_labeler = _as_labeler(reference_labels)
-            self._true_labels = self._reference_labeler.label(self.references, ids=ids)
+            self._reference_labeler = load_labeler(reference_labels)
+            self.true_labels = self._reference_labeler.label(self.references, ids=ids)
 
     def label(self, reports: Sequence[str]) -> np.ndarray:
         """`Status` codes, [reports, 14]. Each text is labelled once, however many systems write it."""
@@ -174,7 +162,7 @@ class Scorer:
         return System(reports, words, labels, empty, tallies, self.resampler)
 
     def _clinical_tallies(self, labels: np.ndarray, empty: np.ndarray, uncertain: str) -> Tallies:
-        return clinical_tallies(present(labels, uncertain), present(self._true_labels, uncertain), empty)
+        return clinical_tallies(present(labels, uncertain), present(self.true_labels, uncertain), empty)
 
     def _add_meteor(self, systems: list[System]) -> None:
         predictions = [words for system in systems for words in system.words]
@@ -194,10 +182,6 @@ def _check_settings(uncertain: str, resamples: int, seed: int) -> None:
         raise InputError(f"{resamples} resamples: give 100 to {MAX_RESAMPLES:,}, or 0 for no intervals")
     if seed < 0:
         raise InputError(f"seed {seed}: give 0 or more")
-
-
-def _as_labeler(labeler: Labeler | str | Path) -> Labeler:
-    return load_labeler(labeler) if isinstance(labeler, str | Path) else labeler
 
 
 def _refer_to_prior_studies(reports: Sequence[str]) -> np.ndarray:

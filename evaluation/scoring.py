@@ -12,7 +12,20 @@ FORMAT_VERSION = 1
 
 
 def score_reports(predictions: Sequence[str], references: Sequence[str], **options: Any) -> dict[str, Any]:
-    """Text and clinical scores with 95% intervals, as metrics.json holds them. `Scorer` lists the options."""
+    """Text and clinical scores with 95% intervals, as metrics.json holds them. The `options` follow.
+
+    Args:
+        ids: one per reference; needed to look references up in `reference_labels`.
+        patient_ids: one per reference; intervals and tests then resample patients instead of reports.
+        labeler: what `load_labeler` takes or gives. It reads the reports as written, not normalised.
+        reference_labels: a label file, or a labeler, for the references alone.
+        protocol: how both sides are normalised for the text metrics: "r2gen", "words" or "none".
+        cut_references: keep this many words of each reference for the text metrics.
+        uncertain: whether an uncertain finding counts as "negative" or "positive" in the headline scores.
+        meteor: whether to run METEOR, which starts Java.
+        resamples: for intervals and paired tests; 0 turns them off.
+        seed: for the resamples and the shuffled baseline.
+    """
     scorer = Scorer(references, **options)
     return metrics_of(scorer.score({"predictions": predictions})["predictions"], scorer)
 

@@ -37,9 +37,11 @@ class VariantScores:
         system = scorer.score({variant: [row["prediction"] for row in rows]})[variant]
         tallies = dict(system.tallies)
         if self.pair is not None:
-            alone = tallies["true"][:, self.pair].sum(axis=1) == 1
-            strays = (tallies["said"] & ~tallies["true"])[:, self.pair].any(axis=1)
-            tallies |= {"alone": alone, "false_partner": alone & strays}
+            said, true = tallies["said"][:, self.pair], tallies["true"][:, self.pair]
+            alone, neither = true.sum(axis=1) == 1, ~true.any(axis=1)
+            strays, found = (said & ~true).any(axis=1), (said & true).any(axis=1)
+            tallies |= {"alone": alone, "false_partner": alone & strays, "lone_found": alone & found}
+            tallies |= {"neither": neither, "false_alone": neither & strays}
         figures = {name: float(value) for name, value in _figures(totals_of(tallies)).items()}
         self._figures[variant][seed] = figures | {"distinct_reports": len({tuple(words) for words in system.words})}
         self._resampled[variant][seed] = scorer.resampler.bootstrap(tallies, _figures)
@@ -81,4 +83,7 @@ def _figures(totals: Tallies) -> Figures:
     figures = {name: value for name, value in figures_from(totals).items() if name in METRICS}
     if "alone" in totals:
         figures["false_partner_rate"] = totals["false_partner"] / np.maximum(totals["alone"], 1)
+        # Without these two, silence would look unbiased, and guessing biased.
+        figures["lone_recall"] = totals["lone_found"] / np.maximum(totals["alone"], 1)
+        figures["false_alone_rate"] = totals["false_alone"] / np.maximum(totals["neither"], 1)
     return figures

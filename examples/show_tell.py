@@ -22,7 +22,7 @@ END, BATCH, MAX_WORDS = 0, 16, 100
 
 
 def words_of(report):
-    return re.findall(r"\d+\.\d+|\w+|\.", report.lower())[:MAX_WORDS]
+    return re.findall(r"\d+\.\d+|\w+|\.", report.lower())
 
 
 class ShowTell(nn.Module):
@@ -37,7 +37,7 @@ class ShowTell(nn.Module):
 
     def forward(self, features, reports):
         """The loss. features: [batch, positions, width]."""
-        rows = [torch.tensor([*map(self.ids.get, words_of(report)), END]) for report in reports]
+        rows = [torch.tensor([*map(self.ids.get, words_of(report)[:MAX_WORDS]), END]) for report in reports]
         targets = pad_sequence(rows, batch_first=True, padding_value=-1)
         inputs = torch.cat([self.see(features.mean(dim=1))[:, None], self.embed(targets[:, :-1].clamp(min=0))], dim=1)
         return nn.functional.cross_entropy(self.say(self.lstm(inputs)[0]).transpose(1, 2), targets, ignore_index=-1)

@@ -1,19 +1,24 @@
 """An ablation's results, as a Markdown table and as a plot of the differences."""
 
-import re
+import html
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from cofe.model_cards.markdown import as_markdown_text
 from cofe.processing.outputs import staged, write_text
 
 _TITLES = {
     "ce_findings_f1": "findings F1",
     "false_partner_rate": "false partner",
+    "false_alone_rate": "false with neither",
+    "lone_recall": "lone recall",
     "cider": "CIDEr",
     "bleu_4": "BLEU-4",
+    "rouge_l": "ROUGE-L",
 }
+_TEXT_METRICS = ("cider", "bleu_4", "rouge_l")
 
 
 def write_ablation(folder: Path, results: dict[str, Any]) -> None:
@@ -35,13 +40,16 @@ def ablation_table(results: dict[str, Any]) -> str:
             lines.append([*cells, "not run", *[""] * (len(metrics) + 1)])
     note = (
         f"Means over seeds on {results['n']} {results['split']} studies; then the difference from the row that it is "
-        "against, ± its 95% interval, in bold where that excludes zero."
+        "against, ± its 95% interval, in bold where that excludes zero and covers more than one seed."
     )
     return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", note])
 
 
 def _metrics(results: dict[str, Any]) -> list[str]:
-    return [metric for metric in _TITLES if metric in results["rows"][0]["mean"]]
+    """A planted pair means phantoms, whose wording is drawn at random, so its columns replace the text metrics."""
+    scored = results["rows"][0]["mean"]
+    left_out = _TEXT_METRICS if "false_partner_rate" in scored else ()
+    return [metric for metric in _TITLES if metric in scored and metric not in left_out]
 
 
 def _cell(row: dict[str, Any], metric: str) -> str:
@@ -50,11 +58,11 @@ def _cell(row: dict[str, Any], metric: str) -> str:
         return mean
     low, high = row["differences"][metric]["interval"]
     gap = f"{row['differences'][metric]['difference']:+.3f} ± {(high - low) / 2:.3f}"
-    return f"{mean} (**{gap}**)" if low > 0 or high < 0 else f"{mean} ({gap})"
+    return f"{mean} (**{gap}**)" if (low > 0 or high < 0) and len(row["by_seed"]) > 1 else f"{mean} ({gap})"
 
 
 def _text(name: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", " ".join(name.split()))
+    return html.escape(as_markdown_text(name), quote=False)
 
 
 def _plot(results: dict[str, Any]) -> Figure:

@@ -69,7 +69,8 @@ def _build(model: str | Path, *, is_local: bool) -> Any:
     name = Path(model).resolve().name if Path(model).exists() else model
     style = render("app.css.jinja")
     with gradio.Blocks(title="cofe", analytics_enabled=False, delete_cache=_SWEEP) as app:
-        gradio.HTML(render("app_header.html.jinja", name=name, is_local=is_local), css_template=style)
+        header = render("app_header.html.jinja", name=name, is_local=is_local, targets=loaded.config.targets)
+        gradio.HTML(header, css_template=style)
         # Not an Image, which would refuse DICOM and reduce 16 bits to 8; and of any type, as DICOM often has no suffix.
         file = gradio.File(label="A frontal chest radiograph: an image or a DICOM file", height=150)
         result = gradio.HTML(css_template=style, elem_id="result")

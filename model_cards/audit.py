@@ -5,7 +5,7 @@ from typing import Any
 
 from cofe.evaluation.audit import measure_bias
 from cofe.processing.outputs import refuse_existing, write_text
-from cofe.processing.reports.labelers import Labeler
+from cofe.processing.reports.interface import Labeler
 
 
 def audit(

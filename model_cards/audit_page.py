@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from cofe.evaluation.audit_counts import MIN_SUPPORT
-from cofe.evaluation.audit_summary import highlights, in_figures, parts_of, settings, title_of
+from cofe.model_cards.audit_summary import highlights, in_figures, parts_of, settings, title_of
 from cofe.model_cards.pages import render
 from cofe.processing.findings import FINDINGS
 

@@ -69,6 +69,8 @@ class EndpointHandler:
             if type(value) not in ((int, float) if kind is float else (kind,)) or not least <= value <= most:
                 raise ValueError(f"{given} must be of type {kind.__name__}, from {least} to {most}")
             chosen[name] = kind(value)
+        if not chosen.get("do_sample") and (chosen.get("temperature") or chosen.keys() & {"top_k", "top_p"}):
+            notes.append("temperature, top_k and top_p have no effect without do_sample")
         if chosen.get("temperature") == 0:  # how chat clients ask for greedy decoding
             chosen |= {"temperature": 1.0, "do_sample": False}
         # The decoder has no positions for a longer report.

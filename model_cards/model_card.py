@@ -57,6 +57,7 @@ class CardFacts:
     is_adapter: bool = False
     parameters: int | None = None
     image_size: int | None = None
+    targets: str = "reports"
     requirements: Sequence[str] = ()
     examples: Sequence[Example] = ()
     counterfactuals: str | None = None

@@ -34,6 +34,8 @@ class CoFEConfig(PreTrainedConfig):
         momentum, queue_size, soft_target_weight, initial_temperature: The settings of the contrastive loss.
         contrastive_weight, generation_weight, counterfactual_weight: The weights of Eq. 8.
         generation_reduction: `token_mean`, or `report_sum` for Eq. 6 as it is written.
+        targets: What the decoder learned to write: `reports`, `cleaned` ones, or the stock sentences of a `consensus`.
+        corpora: The `name` and `terms` of each corpus that the weights derive from.
     """
 
     model_type = "cofe"
@@ -70,6 +72,8 @@ class CoFEConfig(PreTrainedConfig):
         generation_weight: float = 1.5,
         counterfactual_weight: float = 1.2,
         generation_reduction: str = "token_mean",
+        targets: str = "reports",
+        corpora: Sequence[dict[str, str]] = (),
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
@@ -106,6 +110,8 @@ class CoFEConfig(PreTrainedConfig):
         self.generation_weight = generation_weight
         self.counterfactual_weight = counterfactual_weight
         self.generation_reduction = generation_reduction
+        self.targets = targets
+        self.corpora = list(corpora)
         kwargs.setdefault("tie_word_embeddings", getattr(self.text_config, "tie_word_embeddings", False))
         super().__init__(**kwargs)
 

@@ -31,7 +31,7 @@ class ImageStem(nn.Module):
 
 
 class ImageEncoder(nn.Module):
-    """Image states to tokens [batch, tokens, width]: any class or register tokens, then the patches row by row."""
+    """Eq. 1 to 3: image states to [batch, tokens, width], any class or register tokens and then the patches by row."""
 
     def __init__(self, vision_config: PreTrainedConfig, frozen_layers: int) -> None:
         super().__init__()

@@ -104,7 +104,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         labelled_logits_only: bool = False,
         **kwargs: Any,
     ) -> CoFEOutput:
-        """Run the decoder on the image and the prompt; with `labels`, also compute the losses.
+        """Eq. 5: run the decoder on the image and the prompt; with `labels`, also compute the losses.
 
         Args:
             input_ids, pixel_values, attention_mask, labels: As the processor gives them.
@@ -126,15 +126,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         # Once the prompt is in the cache, generate() passes one token at a time.
         has_prompt = input_ids.shape[1] > 1 and bool((input_ids == self.config.image_token_id).any())
         if has_prompt:
-            states, tokens = self._encode_images(pixel_values, image_states)
             pairs = 0 if counterfactual_rows is None else len(counterfactual_rows)
-            if len(states) != batch + pairs:
-                raise ValueError(f"got {len(states)} images for {batch} prompts and {pairs} counterfactuals")
-            findings = finding_labels
-            if findings is None and self.finding_embeddings is not None:
-                findings = (
-                    self.discriminator.margins(self._once_per_image(self.discriminator, states[:batch]))[:, :-1] > 0
-                )
+            states, tokens = self._encode_images(pixel_values, image_states, batch, pairs)
+            findings = self._diagnose(states[:batch]) if finding_labels is None else finding_labels
             visual = visual_tokens(tokens[:batch], self.config.patch_grid, self.config.visual_grid, kept_patches)
             embeddings = self._fill_prompt(input_ids, embeddings, visual, findings)
 
@@ -264,12 +258,22 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         }
         super().save_pretrained(save_directory, *args, **kwargs)
 
-    def _encode_images(self, pixel_values: Tensor | None, image_states: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _encode_images(
+        self, pixel_values: Tensor | None, image_states: Tensor | None, batch: int, pairs: int
+    ) -> tuple[Tensor, Tensor]:
         if image_states is None:
             if pixel_values is None:
                 raise ValueError("the prompt has image tokens but no pixel_values; pass all that the processor gives")
             image_states = self._once_per_image(self.image_stem, pixel_values)
+        if len(image_states) != batch + pairs:
+            raise ValueError(f"got {len(image_states)} images for {batch} prompts and {pairs} counterfactuals")
         return image_states, self._once_per_image(self.image_encoder, image_states)
+
+    def _diagnose(self, image_states: Tensor) -> Tensor | None:
+        """[batch, findings], true where the discriminator sees one; None if the prompt has no slots for them."""
+        if self.finding_embeddings is None:
+            return None
+        return self.discriminator.margins(self._once_per_image(self.discriminator, image_states))[:, :-1] > 0
 
     def _once_per_image(self, module: nn.Module, inputs: Tensor) -> Tensor:
         """generate() repeats each image for every beam; at inference, encode it once."""

@@ -10,7 +10,8 @@ from .findings import FINDINGS
 from .image_processing_cofe import flatten_images
 from .prompts import FINDING_TOKEN, IMAGE_TOKEN, PAPER_INSTRUCTION, PROMPT_TOKEN, PROMPTS, REPORT_TOKEN
 
-IGNORE_INDEX = -100
+FORMAT_VERSION = 1
+IGNORE_INDEX = -100  # as in losses.py, which this file cannot import both here and in a flat Hub repository
 
 
 class CoFEProcessor(ProcessorMixin):
@@ -38,8 +39,12 @@ class CoFEProcessor(ProcessorMixin):
         image_seq_length: int = 197,
         max_report_tokens: int = 160,
         chat_template: str | None = None,
+        format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
+        if format_version > FORMAT_VERSION:
+            raise ValueError(f"this processor has format version {format_version}; upgrade cofe")
+        self.format_version = format_version
         if prompt not in PROMPTS:
             raise ValueError(f"prompt is {prompt!r}; choose one of {PROMPTS}")
         self.prompt = prompt

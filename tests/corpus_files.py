@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cofe.processing.corpora.prepared import load_prepared, prepare
+from cofe.processing.corpora.prepared import prepare
+from cofe.processing.corpora.storage import load_prepared
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from transformers import TrainerCallback
 from cofe.evaluation.processes import join_processes, shared_map
 from cofe.processing.errors import InputError
 from cofe.training.recipe_files import load_recipe
-from cofe.training.stage_trainer import training_arguments
+from cofe.training.stage_arguments import training_arguments
 from cofe.training.trainer import CoFETrainer
 
 NO_DROPOUT = {

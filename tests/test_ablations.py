@@ -21,12 +21,14 @@ def write_plan(folder, **plan):
 def test_rows_share_stages_match_a_plain_run_and_are_not_redone(tmp_path, caplog):
     plain = {"prompt": "plain", "counterfactual_weight": 0}
     rows = [{"name": "full"}, {"name": "a | b", "settings": plain}]
+    rows.insert(1, {"name": "no contrast", "settings": plain | {"contrastive_weight": 0}})
     plan = write_plan(tmp_path, settings=QUICK_RUN, seeds=[3], rows=rows)
     with caplog.at_level(logging.INFO, "cofe"):
         results = cofe.ablate(plan, out=tmp_path / "out")
         assert cofe.ablate(plan, out=tmp_path / "out") == results
     assert caplog.messages.count("Pre-training the discriminator") == 1
-    assert caplog.messages.count("Joint training") == 2
+    assert caplog.messages.count("Pre-training the decoder") == 2
+    assert caplog.messages.count("Joint training") == 3
     assert json.loads((tmp_path / "out/ablation.json").read_text()) == results
     assert "| a \\| b | full | 1 |" in (tmp_path / "out/ablation.md").read_text()
 
@@ -34,7 +36,7 @@ def test_rows_share_stages_match_a_plain_run_and_are_not_redone(tmp_path, caplog
     shared, alone = tmp_path / "out/runs/a-b-seed3", tmp_path / "alone"
     assert (shared / "model/model.safetensors").read_bytes() == (alone / "model/model.safetensors").read_bytes()
     assert read_table(shared / "predictions.csv").rows == read_table(alone / "predictions.csv").rows
-    assert results["rows"][1]["mean"]["rouge_l"] == pytest.approx(metrics["rouge_l"])
+    assert results["rows"][2]["mean"]["rouge_l"] == pytest.approx(metrics["rouge_l"])
 
 
 def test_false_partners_and_unfinished_rows(tmp_path):
@@ -46,11 +48,14 @@ def test_false_partners_and_unfinished_rows(tmp_path):
         rows = [{"patient_id": "", "prediction": a, "reference": b} for a, b in zip(written, references, strict=True)]
         write_csv(tmp_path / f"{name}.csv", list(rows[0]), rows)
         scores.add(name, 0, tmp_path / f"{name}.csv")
-    assert scores.summarize("biased", None)["mean"]["false_partner_rate"] == 3 / 4
+    biased = scores.summarize("biased", None)["mean"]
+    assert (biased["false_partner_rate"], biased["lone_recall"], biased["false_alone_rate"]) == (3 / 4, 3 / 4, 1)
     assert scores.summarize("right", "biased")["differences"]["false_partner_rate"]["difference"] == -3 / 4
 
     rows = [{"name": name, "against": "biased"} | scores.summarize(name, "biased") for name in ("right", "later")]
-    assert "| later | biased | not run |" in ablation_table({"rows": rows, "n": 6, "split": "test"})
+    table = ablation_table({"rows": rows, "n": 6, "split": "test"})
+    assert "| later | biased | not run |" in table
+    assert "**" not in table  # one seed shows nothing
 
 
 def test_the_interval_covers_the_true_difference_across_seeds_and_patients():

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import cofe
+
 ROOT = Path(__file__).parent.parent
 # A folder may import only from those on a lower level.
 LEVELS = {"modeling_cofe": 0, "processing": 0, "evaluation": 1, "model_cards": 2, "training": 3, "cli": 4}
@@ -12,16 +14,20 @@ EXEMPT = {"modeling_cofe/__init__.py", "modeling_cofe/registration.py", "trainin
 
 
 def imported_folders(source):
+    """Relative imports are for siblings alone, and a bare `import cofe` reaches everything."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            if node.level > 1 or (node.level and (node.module or "").partition(".")[0] in LEVELS):
+                yield "cli"
+            names = [] if node.level else [f"{node.module}.{alias.name}" for alias in node.names]
         else:
             continue
-        for parts in (name.split(".") for name in names):
-            if parts[0] == "cofe" and parts[1:] != ["__version__"]:
-                yield parts[1] if parts[1:] and parts[1] in LEVELS else "modeling_cofe"
+        for root, *parts in (name.split(".") for name in names):
+            if root == "cofe" and parts != ["__version__"]:
+                home = cofe._HOMES.get(parts[0], parts[0]).partition(".")[0] if parts else "cli"
+                yield home if home in LEVELS else "modeling_cofe"
 
 
 def wrong_way(folder, source):
@@ -39,6 +45,8 @@ def test_imports_run_one_way(folder):
 def test_a_planted_import_is_caught():
     assert wrong_way("evaluation", "def late():\n    from cofe.training.recipe import Recipe") == {"training"}
     assert wrong_way("processing", "from cofe import losses") == {"modeling_cofe"}
+    for planted in ("from cofe import train", "import cofe", "from ..training import run", "from .training import run"):
+        assert wrong_way("evaluation", planted)
 
 
 def test_setup_lists_every_package():

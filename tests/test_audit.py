@@ -10,10 +10,11 @@ from scipy.stats import binomtest
 
 import cofe
 from cofe.cli.main import main
-from cofe.evaluation.audit_counts import Difference, Share, false_partner_reports, number_patients, share_of
+from cofe.evaluation.audit_counts import Difference, Share, share_of
 from cofe.evaluation.audit_tables import Readings, compare, describe, read_findings
+from cofe.evaluation.resampling import number_patients
 from cofe.processing.findings import FINDINGS
-from cofe.processing.reports.labelers import RuleLabeler
+from cofe.processing.reports.rule_labeler import RuleLabeler
 from cofe.processing.tables import write_csv
 
 A, B = "Pneumothorax", "Pleural Effusion"
@@ -124,7 +125,6 @@ def test_a_model_with_random_errors_is_not_accused():
         a, b = FINDINGS.index(A), FINDINGS.index(B)
         literal = [said[b] for said, true in zip(predicted, truth, strict=True) if true[a] and not true[b]]
         assert counts(pair(found)["false_reports"]) == (sum(literal), len(literal))
-        assert false_partner_reports(predicted, truth, a, b) == (sum(literal), len(literal))
 
 
 def test_a_corpus_alone_is_audited_on_the_split_asked_for(data):

@@ -10,7 +10,7 @@ from cofe.evaluation.baselines import score_with_baselines, shuffle_among_images
 from cofe.evaluation.constant_report import best_constant_reports
 from cofe.evaluation.scorer import Scorer
 from cofe.evaluation.scoring import score_reports
-from cofe.evaluation.terminal import format_table
+from cofe.model_cards.terminal import format_table
 from cofe.processing.errors import InputError
 
 HEART = ["The heart is normal in size.", "The heart is enlarged."]

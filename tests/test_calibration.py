@@ -32,7 +32,8 @@ def test_calibration_of_a_worked_example():
     references = [enlarged, normal, normal, normal]
     probabilities = np.zeros((4, 14))
     probabilities[:, 1] = [0.8, 0.8, 0.05, 0.05]
-    found = calibration_of(probabilities, np.full(13, 0.3), references, references, Scorer(references, meteor=False))
+    found = calibration_of(probabilities, np.full(13, 0.3), references, Scorer(references, meteor=False))
     assert [(row["count"], row["observed"]) for row in found["bins"]] == [(48, 0), (2, 0), (2, 0.5)]
     assert found["expected_error"] == pytest.approx((2 * 0.05 + 2 * 0.3) / 52)
+    assert found["brier_of_base_rates"] == pytest.approx((0.75**2 + 3 * 0.25**2) / 52)
     assert (found["agreement"], found["discriminator_f1"]) == pytest.approx((3 / 4, 2 / 3))

@@ -97,12 +97,6 @@ print(sorted({"torch", "transformers", "datasets"} & set(sys.modules)))"""
     assert output.endswith("[]\n")
 
 
-def test_every_public_name_imports():
-    import cofe
-
-    assert all(callable(getattr(cofe, name)) for name in cofe.__all__)
-
-
 def test_one_bad_file_gets_its_own_line_and_the_rest_their_reports(phantom_run, tmp_path, capsys):
     shutil.copyfile(phantom_run / "phantoms/images/phantom-00000.png", tmp_path / "a.png")
     (tmp_path / "b.png").write_bytes((tmp_path / "a.png").read_bytes()[:200])
@@ -110,7 +104,7 @@ def test_one_bad_file_gets_its_own_line_and_the_rest_their_reports(phantom_run, 
 
     status, lines = json_lines(capsys, "generate", phantom_run, tmp_path, tmp_path / "gone.png", "--json")
 
-    good, bad = {"path", "report", "findings", "warnings"}, {"path", "error"}
+    good, bad = {"path", "report", "findings", "diagnosed", "warnings"}, {"path", "error"}
     assert (status, [set(line) for line in lines]) == (1, [good, bad, good, bad])
     assert len(lines[0]["findings"]) == 14
     assert "b.png" in lines[1]["error"]

@@ -17,12 +17,12 @@ from cofe.model_cards.explanation_page import in_words, marked_differences
 from cofe.patches import swap_patches
 from cofe.processing.corpora.phantom_images import touched_patches
 from cofe.processing.corpora.phantoms import PHANTOM_FINDINGS, draw_phantom
-from cofe.processing.corpora.prepared import load_prepared
+from cofe.processing.corpora.storage import load_prepared
 from cofe.processing.findings import CLASSES
 from cofe.search import Flip
 from cofe.training.counterfactuals.miner import Case, Miner, Seen
 from cofe.training.counterfactuals.splits import read_splits
-from cofe.training.recipe import MiningSettings
+from cofe.training.settings.images import MiningSettings
 from cofe.training.studies import Studies
 
 COLUMNS = (

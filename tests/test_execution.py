@@ -14,9 +14,10 @@ from cofe import InputError
 from cofe.processing.image_processing_cofe import CoFEImageProcessor
 from cofe.training import images
 from cofe.training.batches import SeededSamples, StepBatches, sample_rng
-from cofe.training.images import CachedStates, ImageFiles, cache_states
+from cofe.training.images import ImageFiles
 from cofe.training.recipe_files import load_recipe
 from cofe.training.run_folder import RunFolder
+from cofe.training.state_cache import CachedStates, cache_states
 
 SMALL_NUMBERS = st.integers(1, 4)
 

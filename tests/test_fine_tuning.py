@@ -19,8 +19,7 @@ from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.tokenizer import learn_tokenizer
 from cofe.training.ablations.plans import load_plan
 from cofe.training.counterfactuals.prototype_files import read_prototypes
-from cofe.training.fine_tuning_data import AugmentedStudies
-from cofe.training.hosts.vanilla_evaluation import evaluate_vanilla
+from cofe.training.fine_tuning.examples import AugmentedStudies
 from cofe.training.hosts.vanilla_parts import VanillaCollator, build_vanilla
 from cofe.training.recipe_files import load_recipe
 from cofe.training.run_folder import RunFolder
@@ -152,7 +151,7 @@ def test_the_vanilla_transformer_trains_its_encoder_then_freezes_it_and_is_evalu
     assert changed_parts(tmp_path) == {"projection", "transformer"}
     assert (metrics["n"], set(metrics["baselines"])) == (10, {"constant", "shuffled_images"})
     assert "Vanilla Transformer on" in (tmp_path / "report.html").read_text()
-    again = evaluate_vanilla(tmp_path, data, out=tmp_path / "again", meteor=False, resamples=0)
+    again = cofe.evaluate_model(tmp_path, data, out=tmp_path / "again", meteor=False, resamples=0)
     assert (tmp_path / "again/predictions.csv").read_text() == (tmp_path / "predictions.csv").read_text()
     assert again["rouge_l"] == metrics["rouge_l"]
 
@@ -210,3 +209,6 @@ def test_the_lstm_example_runs_with_and_without_its_few_added_lines(data, monkey
     for fine_tuning_epochs, is_same in ((0, True), (1, False)):
         first, second = (script["train"](*studies, 1, fine_tuning_epochs) for script in (augmented, baseline))
         assert first.say.weight.equal(second.say.weight) == is_same
+    # Cube brings forward words that stood past the limit.
+    model = augmented["ShowTell"](["No edema. " * 40 + "Vertebroplasty."], 8)
+    assert model(torch.rand(2, 4, 8), ["Vertebroplasty. No edema."] * 2).isfinite()

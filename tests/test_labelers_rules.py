@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES, FINDINGS, NO_FINDING, Status
-from cofe.processing.reports.labelers import Mention, RuleLabeler, load_labeler
+from cofe.processing.reports.interface import Mention
+from cofe.processing.reports.labelers import load_labeler
 from cofe.processing.reports.prior_studies import refers_to_prior_study
+from cofe.processing.reports.rule_labeler import RuleLabeler
 
 SHORT_NAMES = (
     "mediastinum heart opacity lesion edema consolidation pneumonia atelectasis ptx effusion pleura fracture device"

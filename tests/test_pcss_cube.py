@@ -19,7 +19,7 @@ from cofe.training.counterfactuals.cube import shuffle_sentences
 from cofe.training.counterfactuals.pcss import intervene, intervene_apart, label_sentences, mask_positions
 from cofe.training.counterfactuals.prototype_files import Prototypes, read_prototypes, write_prototypes
 from cofe.training.counterfactuals.prototypes import prototype_matrix
-from cofe.training.fine_tuning_data import AugmentedStudies, kept_patches
+from cofe.training.fine_tuning.examples import AugmentedStudies, kept_patches
 
 HEART, EDEMA, AIR, FLUID = map(FINDINGS.index, ("Cardiomegaly", "Edema", "Pneumothorax", "Pleural Effusion"))
 # On a 3 x 3 grid. Edema has no positions.

@@ -20,7 +20,8 @@ import pytest
 from corpus_files import Prepared, image_bytes, openi_files, private_cache, put, put_archive, serving  # noqa: F401
 
 from cofe.processing.corpora import archives
-from cofe.processing.corpora.prepared import load_prepared, prepare
+from cofe.processing.corpora.prepared import prepare
+from cofe.processing.corpora.storage import load_prepared
 from cofe.processing.errors import InputError
 
 IMAGES = "NLMCXR_png.tgz"

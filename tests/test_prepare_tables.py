@@ -12,7 +12,8 @@ from PIL import Image
 
 from cofe.cli.main import main
 from cofe.processing.corpora import image_choice
-from cofe.processing.corpora.prepared import is_prepared, load_prepared, prepare
+from cofe.processing.corpora.prepared import prepare
+from cofe.processing.corpora.storage import is_prepared, load_prepared
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES, Status
 

@@ -2,8 +2,11 @@
 
 import io
 import json
+import runpy
 import shutil
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -40,13 +43,14 @@ CONTENT = {"image", "report", "negative_report", "counterfactual_image", "counte
 def hospital_run(tmp_path_factory):
     """One patient's name is in six reports, in their DICOM headers and file names, and in the corpus's own name."""
     root = tmp_path_factory.mktemp("hospital")
-    rows = [["image", "report", "patient", "split"]]
+    rows = [["accession_number", "image", "report", "patient", "split"]]
     for number, phantom in enumerate(phantoms(40)):
         patient = NAME if number < 6 else f"other-{number}"
         image = root / f"scans/{patient}-{number}.dcm"
         put(image, dicom(phantom.pixels, 8, PatientName=f"{patient}^Ada"))
         report = f"Discussed with {NAME} today. {phantom.report}" if patient == NAME else phantom.report
-        rows.append([image, report, patient, "train" if number < 30 else "validation" if number < 35 else "test"])
+        split = "train" if number < 30 else "validation" if number < 35 else "test"
+        rows.append([f"ACC9137{number}", image, report, patient, split])
     cofe.train("demo", put_table(root / f"{NAME}.csv", rows), out=root / "run", **QUICK_RUN | {"phantoms": 0})
     (root / "run/model/notes.txt").write_text(NAME)
     return root / "run"
@@ -84,7 +88,7 @@ def test_no_staged_byte_holds_the_patients_name_a_report_or_a_local_path(hospita
     files = files_in(tmp_path / "staged")
     assert {"model/tokenizer.json", "model/model.safetensors", "dataset/README.md", "space/app.py"} <= files.keys()
     # A vocabulary would hold the name in pieces, and Parquet is compressed.
-    secrets = [NAME, "uillf", "lfeat", str(hospital_run.parents[1]), TOKEN, "MRN7654321", *train["report"]]
+    secrets = [NAME, "uillf", "lfeat", str(hospital_run.parents[1]), TOKEN, "MRN7654321", "ACC9137", *train["report"]]
     for name, content in files.items():
         if name.endswith(".parquet"):
             content += repr(pq.read_table(io.BytesIO(content)).to_pylist()).encode()
@@ -110,6 +114,7 @@ def test_an_example_that_recites_a_report_or_a_rare_word_is_withheld(hospital_ru
     train = Studies.from_split(cofe.load_prepared(hospital_run / "data").splits["train"])
     reports = [f"Seen by {NAME}.", train.reports[10], "No pneumothorax.", *[f"{NAME}."] * 3]
     assert safe_to_show(reports[:3], train) == [False, False, True]
+    assert safe_to_show(["No Zebedee."], train) == [False]  # a base model may know names from another corpus
     assert safe_to_show(reports[2:3], None) == [False]
 
     tried = model_repo.try_on_phantoms
@@ -148,7 +153,8 @@ def test_mimics_content_is_never_public(run, hub, unchecked):
     [
         (Repo(private=True), True, "is private.*history"),
         (Repo(private=True, files={"config.json": b"{}"}), False, "did not push, such as config.json"),
-        (Repo(private=True, files={"cofe_files.json": b'{"format_version": 2, "files": []}'}), False, "upgrade"),
+        (Repo(private=True, files={"README.md": b"---\nextra_gated_prompt: Ask\n---"}), False, "such as README.md"),
+        (Repo(private=True, files={"cofe_files.json": b'{"format_version": 2}'}), False, "upgrade"),
     ],
 )
 def test_a_repository_that_is_not_as_asked_is_left_alone(hospital_run, hub, existing, public, message):
@@ -201,7 +207,7 @@ def test_a_refusal_is_one_clear_line(hospital_run, hub, unchecked, monkeypatch, 
         (["name"], "give org/name"),
         (["org/" + "n" * 90], "at most 96"),
         ([REPO, "--adapter"], "holds no adapter"),
-        ([REPO, "--base", "org/base"], "leave out --base"),
+        ([REPO, "--base-model", "org/base"], "leave out --base"),
         ([REPO, "--no-counterfactuals", "--upload-patient-data"], "no counterfactual splits"),
         ([REPO, "--dry-run", "."], "already exists"),
     ],
@@ -270,6 +276,25 @@ def test_a_corpuss_template_holds_no_figure_of_its_own(corpus, terms, licence, c
     assert not [word for word in card.text.split() if word.startswith("0.") and word != cofe.__version__ + "."]
 
 
+def test_the_card_of_a_consensus_model_says_what_it_writes():
+    said = ["stock sentences" in model_card(CardFacts(REPO, targets=each)).text for each in ("consensus", "cleaned")]
+    assert said == [True, False]
+
+
+def test_a_published_model_asks_for_the_versions_that_the_package_does():
+    declared = (Path(__file__).parents[1] / "setup.cfg").read_text().split()
+    assert {*model_repo._REQUIREMENTS, model_repo._TIMM, model_repo._PEFT} <= set(declared)
+
+
+def test_the_script_leaves_out_splits_that_a_later_attempt_may_have_mined(run, tmp_path, unchecked, monkeypatch):
+    stages = json.loads((run / "stages.json").read_text())["stages"]
+    edit(run / "stages.json", stages=stages | {"model": stages["model"] | {"started": "other settings"}})
+    monkeypatch.setattr(sys, "argv", ["push_to_hub.py", str(run), REPO, "--dry-run", str(tmp_path / "staged")])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(Path(__file__).parents[1] / "push_to_hub.py"), run_name="__main__")
+    assert [folder.name for folder in (tmp_path / "staged").iterdir()] == ["model"]
+
+
 def test_a_report_stays_text_in_the_card():
     report = "<b>No</b> | [x](y)\n---\nlicense: mit"
     card = ModelCard(model_card(CardFacts(REPO, examples=[Example("a.png", "Edema", report)])).content)
@@ -288,15 +313,16 @@ def test_an_adapter_names_its_published_base(hospital_run, tmp_path, hub, monkey
         cofe.push_to_hub(hospital_run, REPO)
         cofe.push_to_hub(adapted, "org/merged")
         with pytest.raises(InputError, match="not the model that the adapter was trained on"):
-            cofe.push_to_hub(adapted, "org/adapter", adapter=True, base="org/merged")
+            cofe.push_to_hub(adapted, "org/adapter", adapter=True, base_model="org/merged")
 
-    cofe.push_to_hub(adapted, "org/adapter", adapter=True, base=REPO)
+    cofe.push_to_hub(adapted, "org/adapter", adapter=True, base_model=REPO)
 
     for name in ("org/adapter", "org/merged"):
         for content in hub.repos["model", name].files.values():
             assert str(hospital_run.parents[1]).encode() not in content and NAME.encode() not in content
     card = ModelCard(hub.repos["model", "org/adapter"].files["README.md"].decode())
     assert (card.data.base_model, card.data.library_name, card.data.license) == ([REPO], "peft", "unknown")
+    assert f'revision="{hub.repos["model", REPO].sha}"' in card.text
     monkeypatch.chdir(tmp_path)
     shutil.copyfile(adapted / "phantoms/images/phantom-00000.png", "chest.png")
     snippet = {}

@@ -2,14 +2,15 @@ import pytest
 from small_models import build, training_batch
 
 from cofe import InputError
-from cofe.training.joint_training import step_schedule
+from cofe.training import run_kinds
 from cofe.training.recipe import Recipe
 from cofe.training.recipe_files import load_recipe, recipe_yaml, settings_from_flags, shipped_recipes
+from cofe.training.run_folder import RunFolder
+from cofe.training.schedules import step_schedule
 
 
-@pytest.mark.parametrize("name", ["demo", "iu-cpu", "iu-paper", "mimic-paper"])
+@pytest.mark.parametrize("name", [name for name in shipped_recipes() if name != "adapt"])
 def test_a_shipped_recipe_reads_back_from_a_run(name, tmp_path):
-    assert name in shipped_recipes()
     recipe = load_recipe(name, {"phantom_pair": ["Cardiomegaly", "Consolidation"]})
     (tmp_path / "recipe.yaml").write_text(recipe_yaml(recipe))
     assert load_recipe(tmp_path / "recipe.yaml") == recipe
@@ -40,6 +41,8 @@ def test_flags_override_a_file_which_overrides_its_base(tmp_path):
         (b"", "holds no settings"),
         (b"base: r.yaml", "its own base"),
         (b"format_version: 2", "upgrade"),
+        (b"format_version: '1'", "write a whole number"),
+        (b"phantom_pair: [a, b]", "name two findings"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_it(content, message, tmp_path):
@@ -48,6 +51,29 @@ def test_a_bad_file_gets_one_line_that_names_it(content, message, tmp_path):
         load_recipe(tmp_path / "r.yaml")
     assert "r.yaml" in str(raised.value)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "message"),
+    [
+        ("vanilla-cpu", {"targets": "cleaned"}, "targets: cannot be set for the vanilla host"),
+        ("demo", {"data": "a", "phantom_pair": ["Edema", "Fracture"]}, "leave one of them out"),
+        ("adapt", {"base_model": "a/b", "targets": "consensus"}, "choose reports or cleaned"),
+    ],
+)
+def test_a_setting_that_the_run_would_ignore_is_refused(recipe, settings, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe(recipe, settings)
+
+
+def test_auto_precision_keeps_what_a_run_was_started_in(tmp_path, monkeypatch):
+    (tmp_path / "stages.json").touch()
+    (tmp_path / "recipe.yaml").write_text("precision: bf16")
+    monkeypatch.setattr(run_kinds, "resolve_precision", lambda asked: "fp32" if asked == "auto" else asked)
+    assert [run_kinds._precision(asked, RunFolder(tmp_path)) for asked in ("auto", "fp32")] == ["bf16", "fp32"]
+    monkeypatch.setattr(run_kinds, "resolve_precision", lambda asked: "fp16")
+    with pytest.raises(InputError, match="started in bf16, which this device lacks"):
+        run_kinds._precision("auto", RunFolder(tmp_path))
 
 
 def test_the_papers_schedule():

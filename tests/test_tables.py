@@ -13,9 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cofe.processing import table_bytes
 from cofe.processing.errors import InputError
-from cofe.processing.tables import Table, read_table, write_csv
+from cofe.processing.tables import Table, raw, read_table, write_csv
 
 COLUMNS = ["id", "image", "report"]
 CELLS = [
@@ -230,7 +229,7 @@ def test_limits_refuse_in_little_memory(read, make, cause):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_TABLE_BYTES", 5000), ("MAX_ROWS", 10), ("MAX_CELLS", 100)])
 def test_size_limits(read, monkeypatch, limit, value):
-    monkeypatch.setattr(table_bytes, limit, value)
+    monkeypatch.setattr(raw, limit, value)
     with pytest.raises(InputError, match=f"limit of {value:,}"):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 2000))
 

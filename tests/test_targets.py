@@ -44,6 +44,7 @@ def two_sites():
         ("There is a pleural effusion. No pleural effusion or pneumothorax.", "contradiction"),
         ("There is atelectasis. The lungs are clear.", "contradiction"),
         ("Cardiomegaly. The cardiomediastinal silhouette is normal.", "contradiction"),
+        ("The heart is enlarged. There is normal size and shape of the cardiac silhouette.", "contradiction"),
         ("There is a rib fracture. Bony structures are intact.", "contradiction"),
     ],
 )
@@ -74,6 +75,11 @@ def test_a_composed_report_affirms_just_its_findings_and_drops_what_denies_them(
     for findings in np.random.default_rng(0).random((30, 13)) < 0.2:
         for frame in phrasebook.frames:
             assert np.array_equal(affirmed(phrasebook.report(frame, findings)), findings)
+
+
+def test_a_frame_has_no_sentence_about_an_earlier_finding_or_another_view():
+    report = f"The lungs are otherwise clear. The lateral view is unremarkable. {WEST}"
+    assert [" ".join(frame) for frame in collect_phrases([report] * 5, [""] * 5, LABELER).frames] == [WEST]
 
 
 def test_one_patients_many_reports_give_no_phrase():

@@ -29,8 +29,10 @@ def compile_blocks(model: nn.Module) -> None:
 def enable_gradient_checkpointing(model: nn.Module) -> None:
     """Each backbone is asked by itself: asking a model that holds it would not reach timm's."""
     backbones = [part for part in _pretrained_parts(model) if len(_pretrained_parts(part)) == 1 and _trains(part)]
+    # timm recomputes only in its own forward pass, which an encoder with frozen layers does not call.
+    cut = [part.backbone for part in model.modules() if getattr(part, "frozen_layers", 0)]
     for backbone in backbones:
-        if not backbone.supports_gradient_checkpointing:
+        if not backbone.supports_gradient_checkpointing or (backbone in cut and hasattr(backbone, "timm_model")):
             logger.warning("%s has no gradient checkpointing, and keeps its activations", type(backbone).__name__)
         elif hasattr(backbone, "activation_checkpointing_enable"):  # its newer name
             backbone.activation_checkpointing_enable()

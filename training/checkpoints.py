@@ -12,6 +12,7 @@ from torch import nn
 from transformers import PreTrainedModel, TrainerState
 
 from cofe.processing.errors import InputError
+from cofe.processing.formats import read_record
 from cofe.processing.outputs import flush, remove_at_once, staged
 
 logger = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def accumulation_to_resume(folder: Path, batch_size: int, accumulation: int, pro
     latest = latest_checkpoint(folder)
     if latest is None:
         return accumulation
-    step_size = _step_size(latest)
+    step_size = recorded_step_size(latest)
     needed, rest = divmod(step_size, batch_size * processes)
     if rest:
         raise InputError(
@@ -92,14 +93,13 @@ def accumulation_to_resume(folder: Path, batch_size: int, accumulation: int, pro
     return needed
 
 
-def _step_size(checkpoint: Path) -> int:
-    try:
-        record = json.loads((checkpoint / _RECORD).read_bytes())
-        if record["format_version"] <= FORMAT_VERSION:
-            return int(record["step_size"])
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{checkpoint}: is damaged; remove it to carry on from an earlier one") from None
-    raise InputError(f"{checkpoint}: was written by a newer cofe; upgrade cofe")
+def recorded_step_size(checkpoint: Path) -> int:
+    """Raises for a checkpoint that is damaged, or from a newer release."""
+    cure = "remove it to carry on from an earlier one"
+    step_size = read_record(checkpoint / _RECORD, FORMAT_VERSION, cure, checkpoint).get("step_size")
+    if not isinstance(step_size, int):
+        raise InputError(f"{checkpoint}: is damaged; {cure}")
+    return step_size
 
 
 def _checkpoints(folder: Path) -> list[Path]:

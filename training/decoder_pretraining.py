@@ -86,9 +86,16 @@ class _Writer(nn.Module):
         return {"loss": report_generation_loss(logits, labels[:, -logits.shape[1] :])}
 
 
+def decoder_parts(model: CoFEForConditionalGeneration) -> nn.Module:
+    """Those that pre-training changes."""
+    names = ("language_model", "visual_projection", "prompt_embeddings", "finding_embeddings")
+    return nn.ModuleDict({name: part for name in names if (part := getattr(model, name)) is not None})
+
+
 def pretrain_decoder(
     model: CoFEForConditionalGeneration, processor: CoFEProcessor, exercises: Exercises, recipe: Recipe, folder: Path
-) -> None:
+) -> list[dict[str, Any]]:
+    """Returns the log."""
     arguments = training_arguments(
         recipe,
         folder,
@@ -103,9 +110,9 @@ def pretrain_decoder(
     )
     lengths = [len(exercises.targets[study]) for study in exercises.studies]
     collator = partial(_collate, processor)
-    StageTrainer(
-        _Writer(model), arguments, data_collator=collator, train_dataset=exercises, lengths=lengths
-    ).train_or_resume()
+    trainer = StageTrainer(_Writer(model), arguments, data_collator=collator, train_dataset=exercises, lengths=lengths)
+    trainer.train_or_resume()
+    return trainer.state.log_history
 
 
 def _collate(processor: CoFEProcessor, examples: Sequence[dict[str, Any]]) -> dict[str, Any]:

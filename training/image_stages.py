@@ -19,10 +19,11 @@ from cofe.training.counterfactuals.rows import Counterfactual, describe, summari
 from cofe.training.counterfactuals.shams import draw_sham_swaps
 from cofe.training.counterfactuals.splits import MinedSplits, read_for_training, read_splits, write_splits
 from cofe.training.decoder_pretraining import VisualTokens
-from cofe.training.images import CachedStates, Images, Swap, SwappedImages, cache_states
+from cofe.training.images import Images, Swap, SwappedImages
 from cofe.training.label_pretraining import LabelledImages, pretrain_on_labels
-from cofe.training.recipe import MiningSettings
 from cofe.training.run_context import Run
+from cofe.training.settings.images import MiningSettings
+from cofe.training.state_cache import CachedStates, cache_states
 
 logger = logging.getLogger(__name__)
 

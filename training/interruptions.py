@@ -78,7 +78,9 @@ class Interruptions(TrainerCallback):
 
 
 def divergence(args: Any, state: Any, subject: str) -> InputError:
-    cure = "lower the learning rate" + (", or set precision to bf16 or fp32" if args.fp16 else "")
+    cure = "lower the learning rate" + (
+        ", or set precision to bf16 or fp32, which restarts every stage" if args.fp16 else ""
+    )
     return InputError(
         f"{args.output_dir}: {subject} not finite at step {state.global_step}, which was not saved; {cure}"
     )

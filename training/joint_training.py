@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch.optim.lr_scheduler import LambdaLR
-
 from cofe.evaluation.processes import wants_fsdp
 from cofe.evaluation.text_metrics import text_scores
 from cofe.losses import IGNORE_INDEX
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.training.assembly import load_text_tokenizer
-from cofe.training.collator import CoFECollator, TrainingStudies, ValidationImages
+from cofe.training.collator import CoFECollator
+from cofe.training.examples import TrainingStudies, ValidationImages
 from cofe.training.recipe import Recipe
+from cofe.training.schedules import follow_schedule
 from cofe.training.stage_arguments import steps_an_epoch, training_arguments
 from cofe.training.trainer import CoFETrainer
 
@@ -37,13 +37,13 @@ def train_jointly(
     checkpoints: Path,
 ) -> list[dict[str, Any]]:
     """Leave `model` at its best epoch, and return the log."""
-    _warn_of_long_reports(processor, train.decoder_texts)
+    warn_of_long_reports(processor, train.decoder_texts)
     arguments = training_arguments(
         recipe,
         checkpoints,
         num_train_epochs=recipe.epochs,
         per_device_train_batch_size=recipe.batch_size,
-        per_device_eval_batch_size=_VALIDATION_BATCH,
+        per_device_eval_batch_size=validation_batch_size(recipe),
         gradient_accumulation_steps=recipe.gradient_accumulation_steps,
         learning_rate=recipe.learning_rate,
         weight_decay=recipe.weight_decay,
@@ -62,11 +62,14 @@ def train_jointly(
         compute_metrics=partial(_validation_scores, processor, references),
         image_learning_rate=recipe.image_learning_rate,
     )
-    if recipe.schedule == "step":
-        schedule = partial(step_schedule, recipe, steps)
-        trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
+    follow_schedule(trainer, recipe, len(train))
     trainer.train_or_resume()
     return trainer.state.log_history
+
+
+def validation_batch_size(recipe: Recipe) -> int:
+    """It follows `batch_size`, so that lowering that cures a lack of memory here too."""
+    return min(_VALIDATION_BATCH, 4 * recipe.batch_size)
 
 
 def _trainer_class(processes: int) -> type[CoFETrainer]:
@@ -88,19 +91,15 @@ def build_collator(model: CoFEForConditionalGeneration, processor: CoFEProcessor
     return CoFECollator(processor, int(min(recipe.max_report_tokens, room)), load_text_tokenizer(recipe))
 
 
-def step_schedule(recipe: Recipe, epoch_steps: int, step: int) -> float:
-    """The paper's schedule, as a multiple of the first learning rate."""
-    drops = step // (epoch_steps * recipe.step_epochs)
-    return max(recipe.step_factor**drops, min(recipe.min_learning_rate / recipe.learning_rate, 1))
-
-
 def _validation_scores(processor: CoFEProcessor, references: Sequence[str], output: Any) -> dict[str, float]:
     reports = processor.post_process_image_text_to_text([ids[ids != IGNORE_INDEX] for ids in output.predictions])
     scores = text_scores(reports, references)
     return {name: scores[name] for name in ("cider", "bleu_4", "rouge_l")} | {"distinct_reports": len(set(reports))}
 
 
-def _warn_of_long_reports(processor: CoFEProcessor, reports: Sequence[str]) -> None:
+def warn_of_long_reports(processor: CoFEProcessor, reports: Sequence[str]) -> None:
     limit = processor.max_report_tokens
     if cut := sum(len(processor.text_ids(report)) >= limit for report in reports):
-        logger.warning("%d of %d training reports are cut to max_report_tokens (%d)", cut, len(reports), limit)
+        logger.warning(
+            "%d of %d training reports are cut to %d tokens; raise max_report_tokens", cut, len(reports), limit
+        )

@@ -14,7 +14,8 @@ from cofe.training.calibrating import calibrate
 from cofe.training.classifier import Classifier
 from cofe.training.images import Images
 from cofe.training.recipe import Recipe
-from cofe.training.stage_trainer import StageTrainer, training_arguments
+from cofe.training.stage_arguments import training_arguments
+from cofe.training.stage_trainer import StageTrainer
 
 logger = logging.getLogger(__name__)
 

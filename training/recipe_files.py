@@ -9,8 +9,10 @@ import yaml
 from pydantic import ValidationError
 
 from cofe.processing.errors import InputError
-from cofe.training.recipe import FORMAT_VERSION, Recipe, Settings
-from cofe.training.settings.adaptation import check_adaptation
+from cofe.processing.formats import check_version
+from cofe.training.recipe import FORMAT_VERSION, Recipe
+from cofe.training.recipe_checks import check_recipe, idle_settings
+from cofe.training.settings import Settings
 
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_RECIPE_BYTES = 100_000
@@ -29,7 +31,7 @@ def load_recipe(recipe: str | Path, settings: Mapping[str, Any] | None = None) -
     path = _find(str(recipe), Path())
     values = _read_with_bases(path, ()) | overrides
     resolved = validated(Recipe, values, lambda name: "" if name in overrides else f"{path}: ")
-    check_adaptation(resolved)
+    check_recipe(resolved)
     return resolved
 
 
@@ -47,7 +49,7 @@ def validated(kind: type[Group], values: Mapping[str, Any], source: Callable[[An
 
 
 def recipe_yaml(recipe: Recipe) -> str:
-    settings = {"format_version": FORMAT_VERSION, **recipe.model_dump(mode="json", exclude=recipe.idle_settings())}
+    settings = {"format_version": FORMAT_VERSION, **recipe.model_dump(mode="json", exclude=idle_settings(recipe))}
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=120)
 
 
@@ -101,9 +103,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     names = [str(key.value) for key, _ in mapping.value]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path}: sets {repeated[0]} twice; keep one")
-    version = settings.pop("format_version", FORMAT_VERSION)
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise InputError(f"{path}: has format version {version!r}; this cofe reads up to {FORMAT_VERSION}, so upgrade")
+    check_version(settings.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     return settings
 
 

@@ -8,17 +8,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cofe.evaluation.processes import on_main_process
+from cofe.evaluation.results import Rows, prediction_rows, write_predictions, write_results
+from cofe.evaluation.scoring import FORMAT_VERSION as METRICS_VERSION
+from cofe.processing.formats import read_record
 from cofe.processing.outputs import staged, write_text
 from cofe.processing.reports.labelers import load_labeler
-from cofe.processing.tables import write_csv
+from cofe.training.fingerprints import fingerprint
 from cofe.training.images import ImageFiles
-from cofe.training.plan import LOG, plan_stages
 from cofe.training.pretrained import load_image_processor
 from cofe.training.publishing.provenance import write_provenance
 from cofe.training.recipe import Recipe
 from cofe.training.recipe_files import recipe_yaml
 from cofe.training.run_data import load_run_data
-from cofe.training.run_folder import RunFolder, Stage, fingerprint, on_main_process
+from cofe.training.run_folder import RunFolder, Stage
+from cofe.training.run_page import write_run_page
+from cofe.training.stage_plan import LOG, plan_stages
 from cofe.training.studies import Studies
 
 logger = logging.getLogger(__name__)
@@ -38,12 +43,23 @@ class Run(ABC):
         """Run every stage, and return what metrics.json holds."""
 
     @abstractmethod
-    def trained_model(self) -> None:
+    def _ensure_model(self) -> None:
         """Run the stages that lead to `model/`."""
+
+    @abstractmethod
+    def _score(self, split: str, **scoring: Any) -> tuple[Rows, dict[str, Any]]:
+        """What predictions.csv and metrics.json hold. Every process calls it."""
 
     @abstractmethod
     def write_reports(self, split: str) -> list[str]:
         """The trained model's report for each study. Every process calls it, and gets them all."""
+
+    def trained_model(self) -> None:
+        # The recipe in the folder describes the model there, so an earlier one stays until that is replaced.
+        if not (self.folder / "model").exists():
+            self.write_recipe()
+        self._ensure_model()
+        self.write_recipe()
 
     def predictions(self) -> None:
         """Train, and write predictions.csv alone: the baselines and pages would be the same work in every ablation."""
@@ -52,11 +68,9 @@ class Run(ABC):
 
         def predict() -> None:
             split = self.recipe.evaluation_split
-            studies, columns = self.studies[split], ["id", "patient_id", "prediction", "reference"]
-            values = zip(studies.ids, studies.patients, self.write_reports(split), studies.reports, strict=True)
-            rows = [dict(zip(columns, row, strict=True)) for row in values]
+            rows = prediction_rows(self.corpus.studies(split), self.write_reports(split))
             self.folder.replacing(stage)
-            on_main_process(lambda: write_csv(self.folder / "predictions.csv", columns, rows, replace=True))
+            on_main_process(lambda: write_predictions(self.folder.path, rows))
 
         self.folder.ensure(stage, predict)
 
@@ -84,5 +98,13 @@ class Run(ABC):
         on_main_process(save)
 
     def results(self) -> dict[str, Any]:
+        """Evaluate the trained model, and return what metrics.json holds."""
+        self.folder.ensure(self.plan.evaluation, self._evaluate)
         logger.info("Finished. The results are in %s", self.folder / "report.html")
-        return on_main_process(lambda: json.loads((self.folder / "metrics.json").read_bytes()))
+        return on_main_process(lambda: read_record(self.folder / "metrics.json", METRICS_VERSION))
+
+    def _evaluate(self) -> None:
+        rows, metrics = self._score(self.recipe.evaluation_split, labeler=self.labeler, meteor=self.recipe.meteor)
+        self.folder.replacing(self.plan.evaluation)
+        on_main_process(lambda: write_results(self.folder.path, rows, metrics))
+        on_main_process(lambda: write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics))

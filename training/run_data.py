@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cofe.evaluation.processes import on_main_process
 from cofe.processing.corpora.phantoms import write_phantoms
-from cofe.processing.corpora.prepared import Corpus, is_prepared, load_prepared, prepare
+from cofe.processing.corpora.prepared import prepare
+from cofe.processing.corpora.storage import Corpus, is_prepared, load_prepared
 from cofe.processing.corpora.studies import PHANTOM_TERMS
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import staged
+from cofe.training.fingerprints import fingerprint
 from cofe.training.recipe import Recipe
-from cofe.training.run_folder import RunFolder, Stage, fingerprint, on_main_process
+from cofe.training.run_folder import RunFolder, Stage
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """The folder of a run, and the record of which stages in it are finished, from what."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from cofe.evaluation.processes import on_main_process
 from cofe.processing.errors import InputError
+from cofe.processing.formats import read_record
 from cofe.processing.outputs import flush, is_leftover, refuse_existing, remove, remove_at_once, staged
 from cofe.training.failures import explained_failures
 
@@ -23,25 +23,6 @@ FORMAT_VERSION = 1
 RECORD = "stages.json"
 _LOCK = ".lock"
 _SET_ASIDE = "set-aside"
-
-
-def fingerprint(*inputs: Any) -> str:
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def file_stamp(path: str | Path) -> list[Any]:
-    """Changes when the file, or a file in the folder, is written. A name that is no path stands for itself."""
-    files = sorted(file for file in Path(path).iterdir() if file.is_file()) if Path(path).is_dir() else [Path(path)]
-    found = [(file.name, file.stat()) for file in files if file.exists()]
-    return [[name, status.st_size, status.st_mtime_ns] for name, status in found] or [str(path)]
-
-
-def weights_fingerprint(*modules: Any) -> str:
-    digest = hashlib.sha256()
-    for module in modules:
-        for tensor in module.state_dict().values():
-            digest.update(tensor.float().cpu().numpy().tobytes())
-    return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -187,13 +168,10 @@ class RunFolder:
             remove_at_once(self / name)
 
     def _stages(self) -> dict[str, Any]:
-        try:
-            record = json.loads((self / RECORD).read_bytes())
-            is_newer, stages = record["format_version"] > FORMAT_VERSION, dict(record["stages"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self / RECORD}: not the record of a cofe run; choose another output folder") from None
-        if is_newer:
-            raise InputError(f"{self.path}: was written by a newer cofe; upgrade cofe")
+        cure = "choose another output folder"
+        stages = read_record(self / RECORD, FORMAT_VERSION, cure).get("stages")
+        if not isinstance(stages, dict):
+            raise InputError(f"{self / RECORD}: not the record of a cofe run; {cure}")
         return stages
 
     def _write(self, stages: dict[str, Any]) -> None:

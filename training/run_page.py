@@ -12,7 +12,7 @@ import numpy as np
 from cofe.evaluation.inference import load_model, write_reports
 from cofe.model_cards.run_report import Sample, SampleSwap, render_run_report
 from cofe.patches import swap_patches
-from cofe.processing.corpora.prepared import Corpus
+from cofe.processing.corpora.storage import Corpus
 from cofe.processing.findings import CLASSES
 from cofe.processing.image_processing_cofe import CoFEImageProcessor
 from cofe.processing.outputs import write_text
@@ -20,12 +20,12 @@ from cofe.processing.radiographs import Radiograph, read_radiograph
 from cofe.training.counterfactuals.prototype_files import read_prototypes
 from cofe.training.counterfactuals.rows import Counterfactual, describe, summarize
 from cofe.training.counterfactuals.splits import read_splits
-from cofe.training.fine_tuning_plan import FINE_TUNED, PROTOTYPES
+from cofe.training.fine_tuning.plan import FINE_TUNED, PROTOTYPES
 from cofe.training.images import ImageFiles
-from cofe.training.plan import LOG
 from cofe.training.recipe import Recipe
 from cofe.training.recipe_files import recipe_yaml
 from cofe.training.run_folder import RunFolder
+from cofe.training.stage_plan import LOG
 from cofe.training.studies import Studies
 
 SAMPLES = 6

@@ -54,7 +54,6 @@ def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> StageArgu
         "warmup_steps": WARMUP_SHARE,
         "eval_strategy": "epoch",
         "save_strategy": "epoch",
-        "save_total_limit": 1,
         "load_best_model_at_end": True,
         "logging_nan_inf_filter": False,
         "remove_unused_columns": False,

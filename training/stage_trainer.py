@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,7 @@ from cofe.training.blocks import compile_blocks, enable_gradient_checkpointing
 from cofe.training.checkpoints import latest_checkpoint
 from cofe.training.interruptions import Interruptions, divergence, outlive_sigterm
 from cofe.training.progress import StageProgress
-from cofe.training.stage_arguments import StageArguments, step_size, training_arguments
-
-__all__ = ["StageTrainer", "latest_checkpoint", "training_arguments"]
+from cofe.training.stage_arguments import StageArguments, step_size
 
 logger = logging.getLogger(__name__)
 
@@ -180,12 +179,14 @@ class StageTrainer(Trainer):
                 checkpoints.save_states(draft, scaler=self.accelerator.scaler.state_dict())
 
         checkpoints.write_checkpoint(self.folder, self.state, step_size(self.args), write)
-        if self.args.save_total_limit:
-            checkpoints.remove_older(self.folder, self.state.best_global_step, self.args.save_total_limit)
+        # A stage sets no save_total_limit: given 1, Trainer would end by removing the newest checkpoint.
+        if kept := 1 if isinstance(self.args, StageArguments) else self.args.save_total_limit:
+            checkpoints.remove_older(self.folder, self.state.best_global_step, kept)
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         """Trainer's own carries on without a file that is missing, and in some releases fails on several CPUs."""
         if checkpoint is not None:
+            checkpoints.recorded_step_size(Path(checkpoint))
             checkpoints.load_states(Path(checkpoint), optimizer=self.optimizer, scheduler=self.lr_scheduler)
 
     def locate_best(self, step_being_saved: int | None = None) -> None:
@@ -209,6 +210,11 @@ class _Hooks(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.trainer.locate_best()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # Trainer leaves wandb's run open, and the next stage would be drawn over this one.
+        if isinstance(args, StageArguments) and "wandb" in (args.report_to or ()) and state.is_world_process_zero:
+            import_module("wandb").finish()
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Batch norm's running statistics are the only state that each process would have its own of."""

@@ -1,6 +1,7 @@
 """The stages of a run. Each asks for the stages that it needs, so one that nothing needs is never run."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,27 +10,27 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import PartialState
+from safetensors.torch import load_model, save_model
 from transformers import set_seed
 
 from cofe.evaluation.inference import load_model as load_trained
-from cofe.evaluation.model_evaluation import predict_and_score, write_results
-from cofe.evaluation.processes import shared_map
+from cofe.evaluation.model_evaluation import predict_and_score
+from cofe.evaluation.processes import in_batches, on_main_process, shared_map
+from cofe.evaluation.results import Rows
 from cofe.processing.errors import InputError
 from cofe.processing.findings import NO_FINDING
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.training.adaptation.lora import lora_inside
 from cofe.training.assembly import build_model, build_processor, generation_config
-from cofe.training.collator import CoFECollator, TrainingStudies, ValidationImages
+from cofe.training.collator import CoFECollator
 from cofe.training.counterfactuals.averages import average_donors
 from cofe.training.counterfactuals.splits import read_for_training
-from cofe.training.decoder_pretraining import Exercises, pretrain_decoder
-from cofe.training.fine_tuning import weights_to_publish
-from cofe.training.fine_tuning_cofe import fine_tune_cofe
+from cofe.training.decoder_pretraining import Exercises, decoder_parts, pretrain_decoder
+from cofe.training.examples import TrainingStudies, ValidationImages
+from cofe.training.fine_tuning.cofe_host import fine_tune_cofe
+from cofe.training.fine_tuning.stage import weights_to_publish
 from cofe.training.image_stages import ImageStages
 from cofe.training.joint_training import build_collator, train_jointly
-from cofe.training.run_folder import on_main_process
-from cofe.training.run_page import write_run_page
-from cofe.training.stage_trainer import latest_checkpoint
 from cofe.training.targets.cleaning import cleaned_reports
 from cofe.training.targets.consensus import Consensus, find_consensus
 
@@ -43,10 +44,10 @@ class Stages(ImageStages):
     def trained_model(self) -> None:
         if not (self.folder.is_finished(self.plan.model) or self.folder.is_finished(self.plan.joint_training)):
             self._check_parts()
-        if not (self.folder / "model").exists():
-            self.write_recipe()
+        super().trained_model()
+
+    def _ensure_model(self) -> None:
         self.folder.ensure(self.plan.model, self._publish)
-        self.write_recipe()
 
     def complete(self) -> dict[str, Any]:
         self.trained_model()
@@ -54,19 +55,18 @@ class Stages(ImageStages):
             self.folder.ensure(self.plan.counterfactuals, self._mine)
         else:
             self.folder.discard(self.plan.counterfactuals)
-        self.folder.ensure(self.plan.evaluation, self._evaluate)
         return self.results()
 
     def write_reports(self, split: str) -> list[str]:
         images = self.images(split)
         model, processor = load_trained(self.folder / "model", PartialState().device)
 
-        def write(studies: range) -> list[str]:
+        def write(studies: Sequence[int]) -> list[str]:
             batch = CoFECollator(processor)([{images.key: images[study]} for study in studies])
             ids = model.generate(**{name: tensor.to(model.device) for name, tensor in batch.items()})
             return processor.post_process_image_text_to_text(ids)
 
-        batches = [range(len(images))[start : start + _BATCH] for start in range(0, len(images), _BATCH)]
+        batches = in_batches(range(len(images)), _BATCH)
         return [report for reports in shared_map(write, batches, "Generating") for report in reports]
 
     def _check_parts(self) -> None:
@@ -108,9 +108,25 @@ class Stages(ImageStages):
             return on_main_process(lambda: cleaned_reports(train.reports, self.labeler))
         return train.reports
 
+    def _pretrain_decoder(self) -> None:
+        # Only the predicted prompt could tell the decoder of findings that the image lacks.
+        consensus = self._consensus if self.recipe.prompt == "predicted" else None
+        exercises = Exercises(self._visual_tokens(), self._targets, self.studies["train"].labels, consensus)
+        # A text encoder's random draws would change the decoder's first weights.
+        recipe = self.recipe.model_copy(update={"contrastive_weight": 0, "counterfactual_weight": 0})
+        classifier, processor, stage = self._trained_classifier(), self._processor, self.plan.decoder
+        set_seed(recipe.seed)
+        model = build_model(recipe, classifier, processor, donors={})
+        logger.info("Pre-training the decoder")
+        with lora_inside(model, recipe):
+            log = pretrain_decoder(model, processor, exercises, recipe, self.folder / stage.scratch[0])
+        self.save(stage, lambda draft: save_model(decoder_parts(model), str(draft / "model.safetensors")), log)
+
     def _train_jointly(self) -> None:
         recipe, studies, images = self.recipe, self.studies["train"], self.images("train")
         classifier, processor, flips = self._trained_classifier(), self._processor, self._flips()
+        if recipe.decoder_epochs:
+            self.folder.ensure(self.plan.decoder, self._pretrain_decoder)
         donors = average_donors(classifier, studies, images, self.files["train"])
         flipped_images = self._flipped_images(flips, classifier)
         examples = TrainingStudies(
@@ -120,16 +136,11 @@ class Stages(ImageStages):
         # Seeding here makes the result the same whether the earlier stages were run or reused.
         set_seed(recipe.seed)
         model = build_model(recipe, classifier, processor, donors)
-        checkpoints = self.folder / "checkpoints/joint"
+        if recipe.decoder_epochs:
+            load_model(decoder_parts(model), self.folder / "checkpoints/decoder/model.safetensors")
+        checkpoints, references = self.folder / "checkpoints/joint", self.studies["validation"].reports
+        logger.info("Joint training")
         with lora_inside(model, recipe):
-            if recipe.decoder_epochs and latest_checkpoint(checkpoints) is None:
-                # Only the predicted prompt could tell the decoder of findings that the image lacks.
-                consensus = self._consensus if recipe.prompt == "predicted" else None
-                exercises = Exercises(self._visual_tokens(), self._targets, studies.labels, consensus)
-                logger.info("Pre-training the decoder")
-                pretrain_decoder(model, processor, exercises, recipe, checkpoints / "decoder")
-            logger.info("Joint training")
-            references = self.studies["validation"].reports
             log = train_jointly(model, processor, examples, validation, references, recipe, checkpoints)
         self.save(self.plan.joint_training, partial(_save_pretrained, model, processor), log)
 
@@ -147,17 +158,14 @@ class Stages(ImageStages):
             model, processor = load_trained(self.folder / weights)
             model.drop_training_parts()
             model.config.corpora = [{"name": self.corpus.name, "terms": self.corpus.terms}]
+            model.config.targets = self.recipe.targets
             model.generation_config = generation_config(self.recipe, processor.tokenizer)
             _save_pretrained(model, processor, draft)
 
         self.save(self.plan.model, write)
 
-    def _evaluate(self) -> None:
-        scoring: dict[str, Any] = {"labeler": self.labeler, "meteor": self.recipe.meteor}
-        rows, metrics = predict_and_score(self.folder / "model", self.corpus, self.recipe.evaluation_split, **scoring)
-        self.folder.replacing(self.plan.evaluation)
-        on_main_process(lambda: write_results(self.folder.path, rows, metrics))
-        on_main_process(lambda: write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics))
+    def _score(self, split: str, **scoring: Any) -> tuple[Rows, dict[str, Any]]:
+        return predict_and_score(self.folder / "model", self.corpus, split, **scoring)
 
 
 def _save_pretrained(model: Any, processor: CoFEProcessor, folder: Path) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cofe.processing.corpora.public_ids import public_id
+from cofe.processing.corpora.public_ids import hashed_id
 from cofe.processing.findings import CLASSES, NO_FINDING, Status
-from cofe.training.run_folder import file_stamp, fingerprint
+from cofe.training.fingerprints import file_stamp, fingerprint
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Studies:
     @cached_property
     def position(self) -> dict[str, int]:
         """By id, and by the id that a published dataset has for the study."""
-        return {name: index for index, study in enumerate(self.ids) for name in (public_id(study), study)}
+        return {name: index for index, study in enumerate(self.ids) for name in (hashed_id(study), study)}
 
     def images_fingerprint(self) -> str:
         return fingerprint(self.ids, [file_stamp(path) for path in self.image_paths])

@@ -4,7 +4,6 @@ import logging
 import re
 from pathlib import Path
 
-from cofe.processing.cell_values import identifier, nested_value, unless_missing
 from cofe.processing.corpora.image_paths import image_locator
 from cofe.processing.corpora.splits import SPLIT_NAMES
 from cofe.processing.corpora.studies import MAX_REPORT_BYTES, UNKNOWN_TERMS, RawCorpus, ReadOptions, Reason, Study
@@ -12,6 +11,7 @@ from cofe.processing.corpora.views import View, named_view
 from cofe.processing.errors import InputError
 from cofe.processing.reports.sections import one_line, read_sections
 from cofe.processing.tables import Table, read_table
+from cofe.processing.tables.cell_values import identifier, nested_value, unless_missing
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +79,11 @@ def find_columns(table: Table, options: ReadOptions) -> dict[str, str]:
 
 def log_columns(table: Table, columns: dict[str, str]) -> None:
     logger.info("Columns of %s: %s", table.path.name, ", ".join(f"{role}={name!r}" for role, name in columns.items()))
-    if "patient" not in columns and "split" not in columns:
-        logger.info("With no patient column, each study counts as a patient of its own; see --patient-column")
+    if "patient" not in columns:
+        logger.info(
+            "With no patient column, each study counts as a patient of its own, so one patient's name may be learned "
+            "as a common word; see --patient-column"
+        )
     if "view" not in columns:
         logger.info("With no view column, a row's one image counts as frontal unless DICOM says not; see --view-column")
 

@@ -3,8 +3,10 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from cofe.processing.corpora.image_choice import choose_images, image_warnings
@@ -23,10 +25,9 @@ from cofe.processing.corpora.storage import LEFT_OUT, Corpus, is_prepared, load_
 from cofe.processing.corpora.studies import SPLITS, RawCorpus, ReadOptions, Reason, Study
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import refuse_existing, staged
+from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.label_file import LabelFile
-from cofe.processing.reports.labelers import Labeler, load_labeler
-
-__all__ = ["Corpus", "is_prepared", "load_prepared", "prepare"]
+from cofe.processing.reports.labelers import load_labeler
 
 logger = logging.getLogger(__name__)
 
@@ -77,8 +78,7 @@ def prepare(
         raise InputError(f"{section!r} is not a section; choose one of {', '.join(SECTIONS)}")
     if unknown := set(columns or ()) - USUAL_COLUMNS.keys():
         raise InputError(f"{min(unknown)!r} is not a kind of column; choose among {', '.join(USUAL_COLUMNS)}")
-    if isinstance(labeler, str | Path):
-        labeler = load_labeler(labeler)
+    labeler = load_labeler(labeler)
     options = ReadOptions(_existing(images), _existing(reports), dict(columns or {}))
     chosen_split = _existing(split_file)
 
@@ -110,6 +110,16 @@ def prepare(
     for warning in warnings:
         logger.warning("Warning: %s", warning)
     return summary
+
+
+@contextmanager
+def opened_corpus(data: str | Path) -> Iterator[Corpus]:
+    """Prepared data as it is; any other corpus prepared with the defaults, for the length of the block."""
+    with TemporaryDirectory() as temporary:
+        if not is_prepared(data):
+            prepare(data, Path(temporary) / "data")
+            data = Path(temporary) / "data"
+        yield load_prepared(data)
 
 
 def _existing(path: str | Path | None) -> Path | None:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from cofe.processing.cell_values import unless_missing
 from cofe.processing.corpora.studies import MAX_REPORT_BYTES, Reason, Study
 from cofe.processing.reports.label_file import LabelFile
 from cofe.processing.reports.sections import one_line
+from cofe.processing.tables.cell_values import unless_missing
 
 SECTIONS = ("findings", "impression", "both")
 

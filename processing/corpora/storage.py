@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cofe.processing.corpora.studies import SPLITS, RawCorpus, Study
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES
+from cofe.processing.formats import read_record
 from cofe.processing.tables import write_csv
 
 if TYPE_CHECKING:
@@ -30,6 +31,12 @@ class Corpus:
     name: str
     terms: str
     labeler: str
+
+    def studies(self, split: str) -> dict[str, list[Any]]:
+        """The columns of a split that must not be empty."""
+        if split not in self.splits or not len(self.splits[split]):
+            raise InputError(f"{self.name}: has no studies in a split called {split!r}; choose another with --split")
+        return self.splits[split][:]
 
 
 def is_prepared(path: str | Path) -> bool:
@@ -122,20 +129,11 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder}: no such folder; check the path")
     if not is_prepared(folder):
         raise InputError(f"{folder}: not prepared data; make some with `cofe prepare {folder} --out DATA`")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        is_newer = manifest["format_version"] > FORMAT_VERSION
-        keys = ("name", "terms", "labeler", "image_root", "image_root_relative")
-        is_whole = all(isinstance(manifest.get(key), str) for key in keys)
-    except (ValueError, KeyError, TypeError):
-        is_newer = is_whole = False
-    if is_newer:
-        raise InputError(
-            f"{folder}: has format version {manifest['format_version']}, and this cofe reads up to {FORMAT_VERSION}; "
-            "upgrade cofe"
-        )
-    if not is_whole:
-        raise InputError(f"{folder / MANIFEST}: damaged; run `cofe prepare` again")
+    cure = "run `cofe prepare` again"
+    manifest = read_record(folder / MANIFEST, FORMAT_VERSION, cure)
+    keys = ("name", "terms", "labeler", "image_root", "image_root_relative")
+    if not all(isinstance(manifest.get(key), str) for key in keys):
+        raise InputError(f"{folder / MANIFEST}: is damaged; {cure}")
     return manifest
 
 

@@ -28,9 +28,10 @@ _ALL_CLEAR = {
     rf"\bpleura\w*( spaces?| surfaces?)? (is |are )?{_FINE}": ("Pneumothorax", "Pleural Effusion", "Pleural Other"),
     rf"\b(bon[ey]\w*|osseous|skeletal)\b[^.;]*\b{_FINE}|\bno (acute )?(bon[ey]|osseous)|"
     r"\b(bon[ey]\w*|osseous|skeletal)\b[^.;]*\b(without|no) acute": ("Fracture",),
+    r"\bnormal size\b[^.;]*\b(cardiac|heart)": ("Cardiomegaly",),
     r"\bno (acute|active) (cardiopulmonary|disease|findings|abnormalit|process)": tuple(FINDINGS[:-1]),
 }
-_EXCEPTION = re.compile(r"\b(otherwise|except|other|remain\w*|rest|left|right|upper|lower|but)\b")
+_EXCEPTION = re.compile(r"\b(otherwise|except|other|remain\w*|rest|left|right|upper(?! limit)|lower|but)\b")
 
 
 def is_deidentified(text: str) -> bool:

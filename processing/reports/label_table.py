@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cofe.processing.cell_values import unless_missing
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES, NO_FINDING, Status
 from cofe.processing.outputs import refuse_existing
 from cofe.processing.reports.interface import Labeler, Labels, Mention
 from cofe.processing.reports.label_file import REPORT_COLUMNS
 from cofe.processing.reports.labelers import load_labeler
-from cofe.processing.table_header import MAX_TITLE_ROWS, name_key
-from cofe.processing.tables import Table, read_table, read_text_lines, write_csv
+from cofe.processing.tables import Table, listed, read_table, read_text_lines, write_csv
+from cofe.processing.tables.cell_values import unless_missing
+from cofe.processing.tables.header import MAX_TITLE_ROWS, name_key
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +44,9 @@ def label_table(
     columns = [source.find_column((), name) or name for name in chosen] or _report_columns(source)
     reports = ["\n\n".join(unless_missing(row[name]) for name in columns) for row in source.rows]
     if not any(report.strip() for report in reports):
-        raise InputError(f"{source.path}: no report stands under {_quoted(columns)}; choose a column with --column")
+        raise InputError(f"{source.path}: no report stands under {listed(columns)}; choose a column with --column")
 
-    if isinstance(labeler, str | Path):
-        labeler = load_labeler(labeler)
+    labeler = load_labeler(labeler)
     if not labeler.reads_text:
         raise InputError(f"{labeler.name}: a label file cannot label text; use 'rules' or 'chexbert'")
     labels = labeler.label(reports)
@@ -65,8 +64,8 @@ def label_table(
     if empty := sum(not report.strip() for report in reports):
         logger.warning("%s: %d rows have no report, and their labels are blank", source.path, empty)
     if (labels[:, :NO_FINDING] == Status.UNMENTIONED).all():
-        logger.warning("%s: no row names any finding; check that %s holds English reports", table, _quoted(columns))
-    logger.info("Labelled %d rows from %s with %s: %s", len(reports), _quoted(columns), labeler.name, out)
+        logger.warning("%s: no row names any finding; check that %s holds English reports", table, listed(columns))
+    logger.info("Labelled %d rows from %s with %s: %s", len(reports), listed(columns), labeler.name, out)
     return labels
 
 
@@ -103,7 +102,7 @@ def _report_columns(table: Table) -> list[str]:
         table.require_header()
         raise InputError(
             f"{table.path}: cannot tell which column holds the reports; "
-            f"choose one of {_quoted(table.columns)} with --column"
+            f"choose one of {listed(table.columns)} with --column"
         )
     return candidates
 
@@ -118,7 +117,7 @@ def _renamed(table: Table, added: list[str]) -> list[str]:
             name += " (input)"
         names[names.index(column)] = name
     if clashing:
-        logger.warning("%s: already has %s; kept with ' (input)' after the name", table.path, _quoted(clashing))
+        logger.warning("%s: already has %s; kept with ' (input)' after the name", table.path, listed(clashing))
     return names
 
 
@@ -128,7 +127,3 @@ def _evidence(mentions: list[Mention]) -> str:
         for mention in mentions
     )
     return "; ".join(dict.fromkeys(parts))
-
-
-def _quoted(names: list[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")

@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from cofe.processing.errors import InputError
-from cofe.processing.reports.interface import Labeler, Mention
+from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.label_file import LabelFile
 from cofe.processing.reports.rule_labeler import RuleLabeler
 
-__all__ = ["Labeler", "Mention", "RuleLabeler", "load_labeler"]
 
-
-def load_labeler(spec: str | Path = "rules") -> Labeler:
-    """The labeler that `spec` names.
+def load_labeler(spec: Labeler | str | Path = "rules") -> Labeler:
+    """The labeler that `spec` names, or is.
 
     - `rules`, or a vocabulary (`.yaml`) that extends it
     - `chexbert`, `chexbert:org/repo[/file]` on the Hub, or a checkpoint (`.pth`, `.pt`, `.bin`, `.safetensors`)
     - a table of labels, such as MIMIC-CXR's CheXpert CSV
     """
+    if not isinstance(spec, str | Path):
+        return spec
     if spec == "rules":
         return RuleLabeler()
     path = Path(spec)

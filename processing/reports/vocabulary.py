@@ -8,6 +8,7 @@ import yaml
 
 from cofe.processing.errors import InputError
 from cofe.processing.findings import FINDINGS
+from cofe.processing.formats import check_version
 from cofe.processing.reports.phrases import Meaning, PhraseMatcher, Role
 
 FORMAT_VERSION = 1
@@ -70,6 +71,5 @@ def _read(path: Path) -> dict[str, Any]:
     version = document.pop("format_version", None) if isinstance(document, dict) else None
     if not isinstance(version, str) or not version.isdecimal():
         raise InputError(f"{path}: not a vocabulary; start it with 'format_version: {FORMAT_VERSION}'")
-    if int(version) > FORMAT_VERSION:
-        raise InputError(f"{path}: format version {version} is newer than this cofe reads; upgrade cofe")
+    check_version(int(version), FORMAT_VERSION, path)
     return document

@@ -7,4 +7,4 @@ rows:
   - {name: P-CSS, settings: {fine_tuning: pcss}}
   - {name: Cube, settings: {fine_tuning: cube}}
   - {name: both, settings: {fine_tuning: sequence}}
-  - {name: swap, settings: {fine_tuning: pcss, pcss_form: swap, pcss_share: 0.5}}
+  - {name: swap, settings: {fine_tuning: pcss, pcss_form: swap, pcss_share: 1}}

@@ -2,7 +2,7 @@
 format_version: 1
 recipe: vanilla-cpu
 settings:
-  phantoms: 2400
+  phantoms: 3000
   phantom_pair: [Pleural Effusion, Pneumothorax]
   phantom_coupling: 0.9
   scratch_decoder:
@@ -17,7 +17,6 @@ settings:
     max_position_embeddings: 128
   vocab_size: 700
   max_report_tokens: 64
-  group_by_length: false
   epochs: 6
   learning_rate: 3.0e-3
   fine_tuning_epochs: 4
@@ -30,5 +29,4 @@ rows:
   - {name: both, settings: {fine_tuning: sequence}}
   - {name: P-CSS on every sample, settings: {fine_tuning: pcss, pcss_share: 1}}
   - {name: swap, settings: {fine_tuning: pcss, pcss_form: swap, pcss_share: 0.5}}
-  - {name: swap and Cube, settings: {fine_tuning: mixed, pcss_form: swap, pcss_share: 0.5}}
-  - {name: before fine-tuning, settings: {fine_tuning: none}}
+  - {name: swap and Cube, against: swap, settings: {fine_tuning: mixed, pcss_form: swap, pcss_share: 0.5}}

@@ -8,6 +8,8 @@ settings:
   prompt: paper
   search: raster
   max_patch_share: 1
+  flip_margin: 0
+  sham_share: 0
   max_searches: 160
   decoder_epochs: 4
   epochs: 2

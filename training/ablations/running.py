@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cofe.processing.errors import InputError
+from cofe.processing.formats import read_record
 from cofe.processing.outputs import write_text
 from cofe.training.ablations.plans import Row, load_plan
 
@@ -28,11 +29,11 @@ def ablate(plan: str | Path, data: str | Path | None = None, *, out: str | Path,
         raise InputError(f"{plan}: names no data; add --data FOLDER")
 
     # Imported late, so that a mistake in the plan is reported without waiting for torch.
+    from cofe.evaluation.processes import on_main_process
     from cofe.evaluation.variants import VariantScores
     from cofe.model_cards.ablation_table import write_ablation
     from cofe.training.ablations.sharing import SharingFolder
     from cofe.training.devices import start_processes
-    from cofe.training.run_folder import on_main_process
     from cofe.training.run_kinds import opened_run
 
     scores = VariantScores(common.labeler, common.phantom_pair)
@@ -41,6 +42,8 @@ def ablate(plan: str | Path, data: str | Path | None = None, *, out: str | Path,
         scores.add(row.name, seed, folder / "runs" / row.folder(seed) / "predictions.csv")
         results = {
             "format_version": FORMAT_VERSION,
+            "plan": Path(plan).name,
+            "settings": {name: value for name, value in common.model_dump(mode="json").items() if name in settings},
             "split": common.evaluation_split,
             "n": scores.studies,
             "seeds": seeds,
@@ -70,9 +73,6 @@ def ablate(plan: str | Path, data: str | Path | None = None, *, out: str | Path,
 def _claim(folder: Path) -> None:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         write_text(folder / _RESULTS, json.dumps({"format_version": FORMAT_VERSION, "rows": []}))
-    try:
-        is_newer = json.loads((folder / _RESULTS).read_bytes())["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder}: already exists and is not an ablation; choose another output folder") from None
-    if is_newer:
-        raise InputError(f"{folder}: was written by a newer cofe; upgrade cofe")
+    if not (folder / _RESULTS).is_file():
+        raise InputError(f"{folder}: already exists and is not an ablation; choose another output folder")
+    read_record(folder / _RESULTS, FORMAT_VERSION, "choose another output folder")

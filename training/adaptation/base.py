@@ -13,8 +13,8 @@ from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.corpora.studies import UNKNOWN_TERMS
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES
+from cofe.training.fingerprints import fingerprint, weights_fingerprint
 from cofe.training.recipe import Recipe
-from cofe.training.run_folder import fingerprint, weights_fingerprint
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Base:
     @property
     def corpora(self) -> list[dict[str, str]]:
         """The name and terms of each corpus that its weights derive from."""
-        return getattr(self.config, "corpora", None) or [{"name": "the base model's corpus", "terms": UNKNOWN_TERMS}]
+        return self.config.corpora or [{"name": "the base model's corpus", "terms": UNKNOWN_TERMS}]
 
     def load(self) -> CoFEForConditionalGeneration:
         """A new copy, since each stage changes the one that it gets."""

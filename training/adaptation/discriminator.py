@@ -15,9 +15,11 @@ from torch.nn import functional
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.findings import CLASSES, NO_FINDING
 from cofe.training.adaptation.trainer import before_and_after
+from cofe.training.checkpoints import latest_checkpoint
 from cofe.training.label_pretraining import LabelledImages
 from cofe.training.recipe import Recipe
-from cofe.training.stage_trainer import StageTrainer, latest_checkpoint, training_arguments
+from cofe.training.stage_arguments import training_arguments
+from cofe.training.stage_trainer import StageTrainer
 
 logger = logging.getLogger(__name__)
 

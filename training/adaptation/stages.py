@@ -16,23 +16,28 @@ from transformers import set_seed
 
 from cofe.evaluation import adapters
 from cofe.evaluation.inference import load_model
-from cofe.evaluation.model_evaluation import predict_and_score, write_results
+from cofe.evaluation.processes import on_main_process
+from cofe.evaluation.results import Rows
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES, FINDINGS
+from cofe.processing.formats import read_record
 from cofe.processing.outputs import remove
 from cofe.training.adaptation.base import Base
 from cofe.training.adaptation.discriminator import is_improvement, learnable_classes, refit_discriminator
 from cofe.training.adaptation.lora import count_weights, tokens_to_train, with_adapter
 from cofe.training.adaptation.trainer import before_and_after, train_adapter
 from cofe.training.assembly import generation_config
-from cofe.training.collator import TrainingStudies
-from cofe.training.images import ImageFiles, cache_states
+from cofe.training.examples import TrainingStudies
+from cofe.training.fingerprints import fingerprint
+from cofe.training.images import ImageFiles
+from cofe.training.joint_training import warn_of_long_reports
 from cofe.training.label_pretraining import LabelledImages
-from cofe.training.plan import LOG
 from cofe.training.recipe import Recipe
-from cofe.training.run_folder import RunFolder, Stage, fingerprint, on_main_process
-from cofe.training.run_page import write_run_page
+from cofe.training.run_folder import RunFolder, Stage
+from cofe.training.stage_plan import LOG
 from cofe.training.stages import Stages
+from cofe.training.state_cache import cache_states
+from cofe.training.targets.cleaning import cleaned_reports
 
 logger = logging.getLogger(__name__)
 
@@ -61,17 +66,23 @@ class Adaptation(Stages):
         image_processor, kept = self.base.processor.image_processor, self.folder / "cache/pictures"
         return {name: ImageFiles(studies.image_paths, image_processor, kept) for name, studies in self.studies.items()}
 
-    def trained_model(self) -> None:
-        self._warn_of_gaps()
-        if not (self.folder / "model").exists():
-            self.write_recipe()
+    def _check_parts(self) -> None:
+        if lacking := self._lacking_findings():
+            logger.warning("No training report affirms %s; the model may stop reporting these", ", ".join(lacking))
+        warn_of_long_reports(self.base.processor, self.studies["train"].reports)
+        if self.base.config.targets == "consensus":
+            logger.warning(
+                "The base model writes stock sentences, and must learn free text from your reports alone, so its "
+                "validation loss will fall whether or not it improves; compare the two with `cofe evaluate`"
+            )
+
+    def _ensure_model(self) -> None:
         self.folder.ensure(self._adapter_stage, self._write_adapter)
         self.folder.ensure(self.plan.model, self._merge)
-        self.write_recipe()
 
     def complete(self) -> dict[str, Any]:
         self.trained_model()
-        self.folder.ensure(self.plan.evaluation, self._evaluate)
+        metrics = self.results()
         record = self._record("adapter")
         before, after = record["validation_loss_before"], record["validation_loss_after"]
         share = 100 * record["trained_weights"] / record["base_weights"]
@@ -79,17 +90,7 @@ class Adaptation(Stages):
         if after >= before:
             logger.warning("No epoch beat the base model; keep using that, or lower learning_rate")
         logger.info("Its terms: %s", "; ".join(f"{each['terms']} ({each['name']})" for each in record["corpora"]))
-        return self.results()
-
-    def _warn_of_gaps(self) -> None:
-        train, processor = self.studies["train"], self.base.processor
-        if lacking := self._lacking_findings():
-            logger.warning("No training report affirms %s; the model may stop reporting these", ", ".join(lacking))
-        limit = processor.max_report_tokens
-        if cut := sum(len(processor.text_ids(report)) >= limit for report in train.reports):
-            logger.warning(
-                "%d of %d training reports are cut to %d tokens; raise max_report_tokens", cut, len(train), limit
-            )
+        return metrics
 
     def _lacking_findings(self) -> list[str]:
         cases = np.any(self.studies["train"].labels, axis=0)
@@ -122,9 +123,15 @@ class Adaptation(Stages):
         mlp = model.discriminator.mlp
         self.save(self.plan.discriminator, lambda draft: save_weights(mlp, str(draft / "model.safetensors")), log)
 
+    def _examples(self, split: str) -> TrainingStudies:
+        studies, targets = self.studies[split], None
+        if self.recipe.targets == "cleaned":
+            targets = on_main_process(lambda: cleaned_reports(studies.reports, self.labeler))
+        return TrainingStudies(studies, self.images(split), targets=targets)
+
     def _train_adapter(self) -> None:
         recipe, refitted = self.recipe, self._refitted_classes()
-        train, validation = (TrainingStudies(self.studies[split], self.images(split)) for split in _SPLITS)
+        train, validation = map(self._examples, _SPLITS)
         model = self.base.load()
         record: dict[str, Any] = {
             "format_version": adapters.FORMAT_VERSION,
@@ -143,6 +150,8 @@ class Adaptation(Stages):
         before, after = before_and_after(log)
         record |= {
             "lora": recipe.lora,
+            "targets": recipe.targets,
+            "base_targets": self.base.config.targets,
             "studies": len(train),
             "validation_loss_before": before["eval_loss"],
             "validation_loss_after": after["eval_loss"],
@@ -180,18 +189,12 @@ class Adaptation(Stages):
 
         self.save(self.plan.model, write)
 
-    def _evaluate(self) -> None:
-        recipe, folder = self.recipe, self.folder
-        rows, metrics = predict_and_score(
-            folder / "model", self.corpus, recipe.evaluation_split, labeler=self.labeler, meteor=recipe.meteor
-        )
-        metrics["adaptation"] = self._record("adapter")
-        folder.replacing(self.plan.evaluation)
-        on_main_process(lambda: write_results(folder.path, rows, metrics))
-        on_main_process(lambda: write_run_page(folder, recipe, self.corpus, self.studies, rows, metrics))
+    def _score(self, split: str, **scoring: Any) -> tuple[Rows, dict[str, Any]]:
+        rows, metrics = super()._score(split, **scoring)
+        return rows, metrics | {"adaptation": self._record("adapter")}
 
     def _record(self, folder: str) -> dict[str, Any]:
-        return on_main_process(lambda: json.loads((self.folder / folder / adapters.RECORD).read_bytes()))
+        return on_main_process(lambda: read_record(self.folder / folder / adapters.RECORD, adapters.FORMAT_VERSION))
 
 
 def _write_record(folder: Path, record: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Trains an adapter on L_RG, keeping the epoch with the lowest validation loss."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +7,15 @@ import torch
 from peft import PeftModel
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.lr_scheduler import LambdaLR
 
 from cofe.losses import IGNORE_INDEX
 from cofe.processing.processing_cofe import CoFEProcessor
-from cofe.training.collator import CoFECollator, TrainingStudies
-from cofe.training.joint_training import step_schedule
+from cofe.training.checkpoints import latest_checkpoint
+from cofe.training.collator import CoFECollator
+from cofe.training.examples import TrainingStudies
 from cofe.training.recipe import Recipe
-from cofe.training.stage_arguments import steps_an_epoch
-from cofe.training.stage_trainer import latest_checkpoint, training_arguments
+from cofe.training.schedules import follow_schedule
+from cofe.training.stage_arguments import training_arguments
 from cofe.training.trainer import CoFETrainer
 
 
@@ -66,9 +65,7 @@ def train_adapter(
         compute_metrics=lambda output: {"loss": float(output.predictions.sum() / output.label_ids.sum())},
         image_learning_rate=recipe.image_learning_rate,
     )
-    if recipe.schedule == "step":
-        schedule = partial(step_schedule, recipe, steps_an_epoch(arguments, len(train)))
-        trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
+    follow_schedule(trainer, recipe, len(train))
     trainer.train_or_resume()
     return trainer.state.log_history
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES
-from cofe.processing.reports.labelers import Labeler
+from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.sentences import split_sentences
 from cofe.training.counterfactuals.cube import join_sentences
 from cofe.training.counterfactuals.pcss import PCSS
@@ -56,7 +56,7 @@ def augment_splits(
     train: Studies,
     splits: Mapping[str, Studies],
     seed: int,
-    labeler: Labeler | None = None,
+    labeler: Labeler | str = "rules",
 ) -> Augmented:
     """Draw for each study of `splits`. The prototypes are those of `model`'s discriminator on the training split."""
     prototypes = prototypes_of(

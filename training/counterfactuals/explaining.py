@@ -7,10 +7,10 @@ from typing import Any
 from torch import Tensor
 
 from cofe.evaluation.inference import load_model, write_reports
-from cofe.evaluation.model_evaluation import opened_corpus
 from cofe.model_cards.explained_image import explain_image
 from cofe.model_cards.explanation_page import render_explanation
 from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.processing.corpora.prepared import opened_corpus
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES, FINDINGS
 from cofe.processing.outputs import refuse_existing, write_text
@@ -20,7 +20,7 @@ from cofe.training.counterfactuals.bank import build_bank
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.counterfactuals.negatives import Query, choose_donors
 from cofe.training.images import ImageFiles
-from cofe.training.recipe import MiningSettings
+from cofe.training.settings.images import MiningSettings
 from cofe.training.studies import Studies
 
 

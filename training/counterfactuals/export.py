@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cofe.evaluation.inference import load_model
-from cofe.evaluation.model_evaluation import opened_corpus
+from cofe.evaluation.processes import on_main_process
+from cofe.processing.corpora.prepared import opened_corpus
 from cofe.processing.corpora.studies import SPLITS
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import refuse_existing, remove, staged
@@ -17,10 +18,11 @@ from cofe.training.counterfactuals.mining import mine_split
 from cofe.training.counterfactuals.rows import describe, summarize
 from cofe.training.counterfactuals.splits import MinedSplits, check_against, read_splits, write_splits
 from cofe.training.devices import start_processes
+from cofe.training.fingerprints import fingerprint, weights_fingerprint
 from cofe.training.images import ImageFiles
-from cofe.training.recipe import MiningSettings
 from cofe.training.recipe_files import validated
-from cofe.training.run_folder import RunFolder, Stage, fingerprint, on_main_process, weights_fingerprint
+from cofe.training.run_folder import RunFolder, Stage
+from cofe.training.settings.images import MiningSettings
 from cofe.training.studies import Studies
 
 logger = logging.getLogger(__name__)
@@ -85,13 +87,13 @@ def mine(
     return mined.manifest()
 
 
-def rebuild_counterfactuals(splits: str | Path, data: str | Path, out: str | Path) -> dict[str, Any]:
-    """Write `splits`, which may hold ids and patches alone, to `out` with the images and reports of your own `data`."""
+def rebuild_counterfactuals(source: str | Path, data: str | Path, out: str | Path) -> dict[str, Any]:
+    """Write `source`, which may hold ids and patches alone, to `out` with the images and reports of your own `data`."""
     refuse_existing(Path(out))
-    mined = read_splits(Path(splits))
+    mined = read_splits(Path(source))
     with opened_corpus(data) as corpus:
         studies = {name: Studies.from_split(split) for name, split in corpus.splits.items()}
-        check_against(mined, Path(splits), studies)
+        check_against(mined, Path(source), studies)
         _write(Path(out), mined, studies)
     return mined.manifest()
 

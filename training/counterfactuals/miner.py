@@ -25,7 +25,7 @@ from cofe.training.counterfactuals import rows
 from cofe.training.counterfactuals.negatives import Donors
 from cofe.training.counterfactuals.rows import Counterfactual
 from cofe.training.images import ImageFiles
-from cofe.training.recipe import MiningSettings
+from cofe.training.settings.images import MiningSettings
 from cofe.training.studies import Studies
 
 # Bisection stops within this share of the shortest flipping run, which saves about a quarter of the passes.

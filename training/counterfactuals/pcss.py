@@ -5,6 +5,7 @@ It works on plain tensors and strings, and knows nothing of any model. Classes a
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from cofe.processing.errors import InputError
 from cofe.processing.findings import FINDINGS, NO_FINDING, Status
-from cofe.processing.reports.labelers import Labeler, load_labeler
+from cofe.processing.reports.interface import Labeler
+from cofe.processing.reports.labelers import load_labeler
 from cofe.processing.reports.sentences import split_sentences
 from cofe.training.counterfactuals.cube import check_share, join_sentences
 
@@ -35,9 +37,9 @@ class Intervention:
     donor: int | None = None  # whose features fill the positions; without one, zeros do
 
 
-def label_sentences(reports: Iterable[str], labeler: Labeler | None = None) -> dict[str, list[Sentence]]:
+def label_sentences(reports: Iterable[str], labeler: Labeler | str | Path = "rules") -> dict[str, list[Sentence]]:
     """Eq. 8, for each report. No Finding is left out: a labeler gives it to any sentence that affirms nothing."""
-    labeler = labeler or load_labeler()
+    labeler = load_labeler(labeler)
     if not labeler.reads_text:
         raise InputError(f"{labeler.name}: a label file cannot label sentences; choose 'rules' or 'chexbert'")
     split = {report: split_sentences(report) for report in reports}
@@ -93,7 +95,7 @@ class PCSS:
     Args:
         prototypes: [13, positions], from `learn_prototypes`.
         reports: Every report that it will be called with. Their sentences are labelled now, once.
-        labeler: Labels the sentences; by default the rule labeler.
+        labeler: Labels the sentences; as for `load_labeler`.
         donors: The features of normal studies. With them it takes the swap form in place of the paper's: from a study
             with several findings it hides one, under a donor's features and not under zeros.
     """
@@ -103,7 +105,7 @@ class PCSS:
         prototypes: Tensor,
         reports: Iterable[str],
         share: float = 0.25,
-        labeler: Labeler | None = None,
+        labeler: Labeler | str | Path = "rules",
         donors: Any = None,
     ) -> None:
         check_share(share)

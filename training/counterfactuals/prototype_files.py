@@ -15,6 +15,7 @@ from cofe.evaluation.inference import batches
 from cofe.model_cards.figures import prototype_maps
 from cofe.processing.errors import InputError
 from cofe.processing.findings import FINDINGS
+from cofe.processing.formats import read_record
 from cofe.training.counterfactuals.bank import build_bank
 from cofe.training.counterfactuals.prototypes import learn_position_weights, prototype_matrix
 from cofe.training.images import Images
@@ -81,18 +82,14 @@ def draw_prototypes(folder: Path, prototypes: Prototypes) -> None:
 
 
 def read_prototypes(folder: Path) -> Prototypes:
+    stored = read_record(folder / FILE, FORMAT_VERSION, "remove its folder and run again")
     try:
-        stored = json.loads((folder / FILE).read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder / FILE}: was written by a newer cofe; upgrade cofe")
         classes = [stored["classes"][name] for name in FINDINGS]
         weights = torch.tensor([each["weights"] for each in classes]).view(len(FINDINGS), stored["grid"][0] ** 2)
         matrix = torch.tensor([[place in each["positions"] for place in range(weights.shape[1])] for each in classes])
         if matrix.sum() != sum(len(each["positions"]) for each in classes):
             raise ValueError("a position is not on the grid")
         return Prototypes(weights, matrix, float(stored["threshold"]))
-    except InputError:
-        raise
     except (OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{folder / FILE}: is damaged ({cause}); remove its folder and run again") from error

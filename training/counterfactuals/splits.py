@@ -16,6 +16,7 @@ from cofe.model_cards.dataset_card import dataset_card
 from cofe.patches import swap_patches
 from cofe.processing.errors import InputError
 from cofe.processing.findings import CLASSES
+from cofe.processing.formats import read_record
 from cofe.training.counterfactuals.augmented_splits import Augmented, read_augmented, write_augmented
 from cofe.training.counterfactuals.rows import OUTCOMES, Counterfactual, summarize
 from cofe.training.images import read_picture
@@ -84,10 +85,8 @@ def read_splits(folder: Path) -> MinedSplits:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder}: holds no {MANIFEST}; name a folder that `cofe mine` wrote")
     columns = [column.name for column in fields(Counterfactual)]
+    manifest = read_record(folder / MANIFEST, FORMAT_VERSION, "copy it again, or mine again")
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder}: was written by a newer cofe; upgrade cofe")
         rows = {}
         for split, summary in manifest["splits"].items():
             tables = [read_table(path, columns=columns) for path in sorted(folder.glob(f"data/{split}-*.parquet"))]

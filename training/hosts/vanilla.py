@@ -23,8 +23,6 @@ class VanillaConfig(PreTrainedConfig):
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
-        if format_version > FORMAT_VERSION:
-            raise ValueError(f"this model has format version {format_version}; upgrade cofe")
         self.format_version = format_version
         self.vision_config, self.text_config = (
             AutoConfig.for_model(**part) if isinstance(part, dict) else part

@@ -12,11 +12,12 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 from transformers import AutoTokenizer, GenerationConfig
 
-from cofe.evaluation.processes import shared_map
+from cofe.evaluation.processes import in_batches, shared_map
 from cofe.image_encoder import backbone_tokens
 from cofe.losses import IGNORE_INDEX
 from cofe.processing.errors import InputError
-from cofe.training.hosts.vanilla import VanillaConfig, VanillaTransformer
+from cofe.processing.formats import read_record
+from cofe.training.hosts.vanilla import FORMAT_VERSION, VanillaConfig, VanillaTransformer
 from cofe.training.images import Images
 from cofe.training.pretrained import copy_weights, load_backbone, loading, scratch_config
 from cofe.training.recipe import Recipe
@@ -65,6 +66,7 @@ def set_generation(model: VanillaTransformer, recipe: Recipe) -> None:
 
 def load_vanilla(folder: Path, recipe: Recipe) -> tuple[VanillaTransformer, Any]:
     """The model and tokenizer that a run of `recipe` saved in `folder`."""
+    read_record(folder / "config.json", FORMAT_VERSION, "remove its folder, and train again")
     model = VanillaTransformer.from_pretrained(folder)
     set_generation(model, recipe)
     return model, AutoTokenizer.from_pretrained(folder / "tokenizer")
@@ -80,13 +82,11 @@ def save_vanilla(model: VanillaTransformer, tokenizer: Any, folder: Path) -> Non
 def generate_vanilla(model: VanillaTransformer, tokenizer: Any, images: Images) -> list[str]:
     """Every process calls it, and gets every report."""
 
-    def write(studies: range) -> list[str]:
+    def write(studies: Sequence[int]) -> list[str]:
         ids = model.generate(**{images.key: torch.stack([images[study] for study in studies]).to(model.device)})
         return [report.strip() for report in tokenizer.batch_decode(ids, skip_special_tokens=True)]
 
-    batches = [
-        range(len(images))[start : start + GENERATION_BATCH] for start in range(0, len(images), GENERATION_BATCH)
-    ]
+    batches = in_batches(range(len(images)), GENERATION_BATCH)
     return [report for reports in shared_map(write, batches, "Generating") for report in reports]
 
 

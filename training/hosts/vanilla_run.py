@@ -8,9 +8,10 @@ from accelerate import PartialState
 from torch import Tensor
 from transformers import set_seed
 
-from cofe.evaluation.model_evaluation import write_results
+from cofe.evaluation.processes import on_main_process
+from cofe.evaluation.results import Rows
 from cofe.processing.tokenizer import learn_tokenizer
-from cofe.training.fine_tuning import fine_tune, weights_to_publish
+from cofe.training.fine_tuning.stage import fine_tune, weights_to_publish
 from cofe.training.hosts.vanilla import VanillaTransformer
 from cofe.training.hosts.vanilla_evaluation import score_split
 from cofe.training.hosts.vanilla_parts import (
@@ -22,24 +23,19 @@ from cofe.training.hosts.vanilla_parts import (
     save_vanilla,
 )
 from cofe.training.hosts.vanilla_training import train_vanilla
-from cofe.training.images import CachedStates, Images, cache_states
+from cofe.training.images import Images
 from cofe.training.run_context import Run
-from cofe.training.run_folder import on_main_process
-from cofe.training.run_page import write_run_page
+from cofe.training.state_cache import CachedStates, cache_states
 
 logger = logging.getLogger(__name__)
 
 
 class VanillaRun(Run):
-    def trained_model(self) -> None:
-        if not (self.folder / "model").exists():
-            self.write_recipe()
+    def _ensure_model(self) -> None:
         self.folder.ensure(self.plan.model, self._publish)
-        self.write_recipe()
 
     def complete(self) -> dict[str, Any]:
         self.trained_model()
-        self.folder.ensure(self.plan.evaluation, self._evaluate)
         return self.results()
 
     def write_reports(self, split: str) -> list[str]:
@@ -95,9 +91,5 @@ class VanillaRun(Run):
         self.folder.discard(self.plan.evaluation)
         self.save(self.plan.model, lambda draft: save_vanilla(*self._load(weights), draft))
 
-    def _evaluate(self) -> None:
-        split, scoring = self.recipe.evaluation_split, {"labeler": self.labeler, "meteor": self.recipe.meteor}
-        rows, metrics = on_main_process(partial(score_split, self.write_reports(split), self.corpus, split, **scoring))
-        self.folder.replacing(self.plan.evaluation)
-        on_main_process(lambda: write_results(self.folder.path, rows, metrics))
-        on_main_process(lambda: write_run_page(self.folder, self.recipe, self.corpus, self.studies, rows, metrics))
+    def _score(self, split: str, **scoring: Any) -> tuple[Rows, dict[str, Any]]:
+        return on_main_process(partial(score_split, self.write_reports(split), self.corpus, split, **scoring))

@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.optim.lr_scheduler import LambdaLR
 
 from cofe.losses import IGNORE_INDEX
 from cofe.processing.findings import NO_FINDING, Status
-from cofe.processing.reports.labelers import Labeler
-from cofe.training.collator import ValidationImages
+from cofe.processing.reports.interface import Labeler
+from cofe.training.examples import ValidationImages
 from cofe.training.hosts.vanilla import VanillaTransformer
 from cofe.training.hosts.vanilla_parts import GENERATION_BATCH, ImagesAndReports, VanillaCollator
-from cofe.training.joint_training import step_schedule
 from cofe.training.recipe import Recipe
-from cofe.training.stage_arguments import steps_an_epoch, training_arguments
+from cofe.training.schedules import follow_schedule
+from cofe.training.stage_arguments import training_arguments
 from cofe.training.trainer import CoFETrainer
 
 
@@ -51,9 +50,7 @@ def train_vanilla(
         compute_metrics=partial(_validation_scores, tokenizer, labeler, validation.studies.labels),
         image_learning_rate=recipe.image_learning_rate,
     )
-    if recipe.schedule == "step":
-        schedule = partial(step_schedule, recipe, steps_an_epoch(arguments, len(train)))
-        trainer.lr_scheduler = LambdaLR(trainer.create_optimizer(), lambda step: schedule(step))
+    follow_schedule(trainer, recipe, len(train))
     trainer.train_or_resume()
     return trainer.state.log_history
 

@@ -13,8 +13,9 @@ from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.corpora.phantoms import draw_phantom
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import read_radiograph
-from cofe.processing.tokenizer import rare_words, words_of
+from cofe.processing.tokenizer import MIN_PATIENTS_PER_WORD, rare_words, words_of
 from cofe.training.studies import Studies
+from cofe.training.targets.phrasebook import STATEMENTS
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +42,18 @@ def try_on_phantoms(model: CoFEForConditionalGeneration, processor: CoFEProcesso
 
 
 def safe_to_show(reports: list[str], training: Studies | None) -> list[bool]:
-    """A model can recite: not a training report, nor a word that few patients' reports have, which may be a name."""
+    """A model can recite. Each word must be in several patients' reports, and the whole not be just a few patients'."""
     if training is None:
         return [False] * len(reports)
-    rare = rare_words(training.reports, training.patients)
-    known = {" ".join(report.split()) for report in training.reports}
-    return [" ".join(report.split()) not in known and not words_of(report) & rare for report in reports]
+    common = set().union(*map(words_of, training.reports)) - rare_words(training.reports, training.patients)
+    common |= words_of(" ".join(STATEMENTS.values()))
+
+    def is_safe(report: str) -> bool:
+        pairs = zip(training.reports, training.patients, strict=True)
+        owners = {patient for own, patient in pairs if own.split() == report.split()}
+        return words_of(report) <= common and not 0 < len(owners) < MIN_PATIENTS_PER_WORD
+
+    return list(map(is_safe, reports))
 
 
 def write_examples(folder: Path, trial: Trial, is_safe: list[bool]) -> list[Example]:

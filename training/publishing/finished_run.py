@@ -7,14 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_origin
 
-from cofe.evaluation.model_evaluation import opened_corpus
 from cofe.evaluation.scoring import FORMAT_VERSION as METRICS_VERSION
 from cofe.model_cards.model_card import PRIVATE_CORPUS, CardFacts
-from cofe.processing.corpora.prepared import is_prepared
+from cofe.processing.corpora.prepared import opened_corpus
+from cofe.processing.corpora.storage import is_prepared
 from cofe.processing.corpora.studies import PHANTOM_TERMS, UNKNOWN_TERMS
 from cofe.processing.errors import InputError
-from cofe.training.publishing.provenance import read_provenance, read_record
+from cofe.processing.formats import read_record
+from cofe.training.publishing.provenance import read_provenance
 from cofe.training.recipe import Recipe
+from cofe.training.recipe_checks import idle_settings
 from cofe.training.recipe_files import read_settings, validated
 from cofe.training.run_folder import FORMAT_VERSION as RUN_VERSION
 from cofe.training.run_folder import RECORD
@@ -36,17 +38,19 @@ class FinishedRun:
         if not (folder / RECORD).is_file() or not (folder / "recipe.yaml").is_file():
             raise InputError(f"{folder}: is not a cofe run; name the folder that `cofe train --out` wrote")
         self.folder = folder
+        stages = read_record(folder / RECORD, RUN_VERSION).get("stages", {})
         self.recipe = validated(Recipe, read_settings(folder / "recipe.yaml"), lambda _: f"{folder}/recipe.yaml: ")
         if self.recipe.host != "cofe":
             raise InputError(
                 f"{folder}: trained the Vanilla Transformer, which serves for comparison and cannot be published; "
                 "name a run with host: cofe"
             )
-        stages = read_record(folder / RECORD, RUN_VERSION).get("stages", {})
         if not (stages.get("model", {}).get("finished") and (folder / "model").is_dir()):
             raise InputError(f"{folder}: has no finished model; repeat its `cofe train` command to carry on")
-        if unfinished := [name for name, stage in stages.items() if stage.get("started")]:
-            logger.warning("%s: a later attempt at %s did not finish; publishing the last model", folder, unfinished[0])
+        if stages["model"].get("started"):
+            logger.warning("%s: a later attempt did not finish; publishing the last model, without splits", folder)
+        # That attempt may have mined another corpus, whose terms the run does not record yet.
+        self.has_splits = (folder / "counterfactuals").is_dir() and not stages["model"].get("started")
         self.provenance = read_provenance(folder)
         self.is_drawn = self.provenance.terms == PHANTOM_TERMS
 
@@ -55,11 +59,11 @@ class FinishedRun:
         recipe, provenance = self.recipe, self.provenance
         settings = {
             name: value if get_origin(Recipe.model_fields[name].annotation) is Literal else self._without_paths(value)
-            for name, value in recipe.model_dump(mode="json", exclude=recipe.idle_settings()).items()
+            for name, value in recipe.model_dump(mode="json", exclude=idle_settings(recipe)).items()
         }
         if base is not None:
             if settings.get("base_model") != LOCAL:
-                raise InputError(f"{self.folder}: did not take a base model from a folder; leave out --base")
+                raise InputError(f"{self.folder}: did not take a base model from a folder; leave out --base-model")
             settings["base_model"] = base
         parts = ["image_encoder", "decoder", *["text_encoder"] * recipe.uses_text_encoder]
         has_metrics = (self.folder / "metrics.json").is_file()

@@ -26,6 +26,7 @@ from cofe.training.studies import Studies
 
 _CPU = torch.device("cpu")
 _REQUIREMENTS = ("transformers>=5.17,<6", "torch>=2.6", "torchvision", "pillow>=11", "pydicom>=3", "imagecodecs")
+_TIMM, _PEFT = "timm>=1.0.15", "peft>=0.18"
 # What transformers and timm note of where and how a part was loaded.
 _LOCAL_KEYS = {"_name_or_path", "name_or_path", "is_local", "local_files_only", "cache_dir", "file"}
 
@@ -58,19 +59,21 @@ def stage_adapter(
     model, processor = load_model(run / "model", _CPU)
     trial = try_on_phantoms(model.float(), processor)
     facts = _with_model(facts, model)
-    facts = replace(facts, requirements=[*facts.requirements, "peft>=0.18"], base_revision=adapter.base_revision)
     del model
+    *base, revision = _load_base(adapter, str(facts.base_model), token, is_dry_run)
+    facts = replace(facts, requirements=[*facts.requirements, _PEFT], base_revision=revision)
 
     folder.mkdir()
     for name in adapters.FILES:
         shutil.copyfile(adapter.folder / name, folder / name)
-    _rewrite(folder / adapters.CONFIG, lambda config: config | {"base_model_name_or_path": facts.base_model})
+    address = {"base_model_name_or_path": facts.base_model, "revision": revision}
+    _rewrite(folder / adapters.CONFIG, lambda config: config | address)
     _copy_record(adapter.folder, folder, facts)
     _write_card(folder, facts, trial, training)
 
     with TemporaryDirectory() as copy:
         # Saved again with the installed code, because the clean process runs the code that it finds with the base.
-        for part in _load_base(adapter, str(facts.base_model), token, is_dry_run):
+        for part in base:
             part.save_pretrained(copy)
         check_in_clean_process(folder, trial, Path(copy))
 
@@ -85,23 +88,26 @@ def _read_adapter(run: Path) -> adapters.Adapter:
     return adapter
 
 
-def _load_base(adapter: adapters.Adapter, base_id: str, token: str | None, is_dry_run: bool) -> tuple[Any, Any]:
-    """The base that the adapter's users will get. It may not be on the Hub yet when a dry run is made."""
-    source = adapter.base_model
+def _load_base(adapter: adapters.Adapter, base_id: str, token: str | None, is_dry_run: bool) -> tuple[Any, Any, Any]:
+    """The model, processor and commit that the adapter's users will get. For a dry run it may not be on the Hub yet."""
+    source, revision = adapter.base_model, None
     if not (is_dry_run and Path(source).is_absolute()):
         with hub_errors(base_id):
             source = snapshot_download(base_id, revision=adapter.base_revision, token=token, ignore_patterns="*.py")
-    if adapters.find_adapter(source) is not None:
+        revision = Path(source).name  # a snapshot's folder is named after its commit
+    if Path(source, adapters.CONFIG).is_file():
         raise InputError(f"{base_id}: is itself an adapter, which peft cannot build on; leave out --adapter")
     base, processor = load_model(Path(source), _CPU)
     if adapters.base_fingerprint(base) != adapter.record["base_fingerprint"]:
-        raise InputError(f"{base_id}: is not the model that the adapter was trained on; name that one with --base")
-    return base, processor
+        raise InputError(
+            f"{base_id}: is not the model that the adapter was trained on; name that one with --base-model"
+        )
+    return base, processor, revision
 
 
 def _with_model(facts: CardFacts, model: CoFEForConditionalGeneration) -> CardFacts:
     config = model.config
-    corpora = [(public_name(each["name"], each["terms"]), each["terms"]) for each in getattr(config, "corpora", [])]
+    corpora = [(public_name(each["name"], each["terms"]), each["terms"]) for each in config.corpora]
     uses_timm = config.vision_config.model_type == "timm_wrapper"
     return replace(
         facts,
@@ -109,7 +115,8 @@ def _with_model(facts: CardFacts, model: CoFEForConditionalGeneration) -> CardFa
         earlier_corpora=corpora[:-1] if facts.recipe else corpora,
         parameters=model.num_parameters(),
         image_size=config.image_size,
-        requirements=[*_REQUIREMENTS, *["timm>=1.0.15"] * uses_timm],
+        targets=config.targets,
+        requirements=[*_REQUIREMENTS, *[_TIMM] * uses_timm],
     )
 
 
@@ -124,7 +131,8 @@ def _copy_record(source: Path, folder: Path, facts: CardFacts) -> None:
 
 
 def _write_card(folder: Path, facts: CardFacts, trial: Trial, training: Studies | None) -> None:
-    is_safe = [True] * len(trial.reports) if facts.terms == PHANTOM_TERMS else safe_to_show(trial.reports, training)
+    is_drawn = all(corpus["terms"] == PHANTOM_TERMS for corpus in _corpora(facts))
+    is_safe = [True] * len(trial.reports) if is_drawn else safe_to_show(trial.reports, training)
     facts = replace(facts, examples=write_examples(folder, trial, is_safe))
     model_card(facts).save(folder / "README.md")
 

@@ -10,6 +10,7 @@ from typing import Any
 from cofe.processing.corpora.storage import Corpus
 from cofe.processing.corpora.studies import UNKNOWN_TERMS
 from cofe.processing.errors import InputError
+from cofe.processing.formats import read_record
 from cofe.processing.outputs import write_text
 from cofe.training.recipe import Recipe
 
@@ -43,18 +44,6 @@ def read_provenance(run: Path) -> Provenance:
         return Provenance(**{name: record[name] for name in asdict(Provenance())})
     except KeyError as error:
         raise InputError(f"{run / RECORD}: lacks {error}; repeat the run's `cofe train` command") from None
-
-
-def read_record(path: Path, version: int) -> dict[str, Any]:
-    """A JSON object whose `format_version` is at most `version`."""
-    try:
-        record = json.loads(path.read_bytes())
-        is_newer = record["format_version"] > version
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path}: is damaged; restore it, or remove it and repeat the command that wrote it") from None
-    if is_newer:
-        raise InputError(f"{path}: was written by a newer cofe; upgrade cofe")
-    return record
 
 
 def existing_paths(settings: Any) -> list[str]:

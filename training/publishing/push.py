@@ -31,7 +31,7 @@ def push_to_hub(
     dry_run: str | Path | None = None,
     space: bool = False,
     adapter: bool = False,
-    base: str | None = None,
+    base_model: str | None = None,
     counterfactuals: bool = True,
     upload_patient_data: bool = False,
     data: str | Path | None = None,
@@ -46,7 +46,7 @@ def push_to_hub(
         dry_run: A new folder, which gets `model/`, `dataset/` and `space/` in place of the Hub.
         space: Also publish the web demo, as the Space `org/name`.
         adapter: Publish an adapted run's LoRA adapter in place of its merged model.
-        base: The Hub id of the base model, if the run took it from a folder.
+        base_model: The Hub id of the base model, if the run took it from a folder.
         counterfactuals: Publish the splits, if the run has any.
         upload_patient_data: Put the corpus's images and reports in the splits. MIMIC-CXR's are never made public.
         data: The run's corpus, if it has moved.
@@ -56,11 +56,11 @@ def push_to_hub(
         The URL, or in a dry run the folder, of each of `model`, `dataset` and `space` that was published.
     """
     repositories = [Repository("model", repo_id)]
-    if base is not None:
-        check_repo_id(base)
+    if base_model is not None:
+        check_repo_id(base_model)
     finished = FinishedRun(Path(run))
-    facts = replace(finished.facts(repo_id, base), is_adapter=adapter, space=repo_id if space else None)
-    if counterfactuals and (finished.folder / "counterfactuals").is_dir():
+    facts = replace(finished.facts(repo_id, base_model), is_adapter=adapter, space=repo_id if space else None)
+    if counterfactuals and finished.has_splits:
         repositories.append(Repository("dataset", f"{repo_id}-counterfactuals"))
         facts = replace(facts, counterfactuals=repositories[-1].id)
     if space:
@@ -111,7 +111,7 @@ def _check_request(run: FinishedRun, facts: CardFacts, public: bool, upload_pati
     if facts.is_adapter and not (facts.is_adapted and (run.folder / "adapter").is_dir()):
         raise InputError(f"{run.folder}: holds no adapter; leave out --adapter")
     if facts.is_adapter and facts.base_model is None:
-        raise InputError(f"{run.folder}: its base model is a local folder; publish that, and name it with --base")
+        raise InputError(f"{run.folder}: its base model is a local folder; publish that, and name it with --base-model")
     if facts.base_model == facts.repo_id:
         raise InputError(f"{facts.repo_id}: is this run's base model, which it would replace; choose another name")
     if upload_patient_data and not run.is_drawn:

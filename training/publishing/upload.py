@@ -14,13 +14,13 @@ from huggingface_hub.utils import validate_repo_id
 
 from cofe import __version__
 from cofe.processing.errors import InputError
+from cofe.processing.formats import read_record
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 # It lists the files that cofe put in a repository, which are the only ones that a later push removes.
 MANIFEST = "cofe_files.json"
-_IN_A_NEW_REPOSITORY = {".gitattributes", "README.md"}
 _SILENCE_SECONDS = 300
 _AGAIN = "run the same command again, which carries on"
 
@@ -79,7 +79,9 @@ class Uploader:
             )
         if MANIFEST in present:
             return present & self._listed(repository)
-        if foreign := sorted(present - _IN_A_NEW_REPOSITORY):
+        if "README.md" in present and not self._has_own_card(repository):
+            present.remove("README.md")
+        if foreign := sorted(present - {".gitattributes"}):
             raise InputError(f"{named} holds files that cofe did not push, such as {foreign[0]}; choose another name")
         return set()
 
@@ -106,17 +108,27 @@ class Uploader:
             )
 
     def _listed(self, repository: Repository) -> set[str]:
-        with TemporaryDirectory() as cache, hub_errors(repository.id):
-            path = self.api.hf_hub_download(repository.id, MANIFEST, repo_type=repository.kind, cache_dir=cache)
-            content = Path(path).read_bytes()
-        try:
-            manifest = json.loads(content)
-            is_newer, listed = manifest["format_version"] > FORMAT_VERSION, set(manifest["files"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{repository.id}: its {MANIFEST} is damaged; restore it from the history") from None
-        if is_newer:
-            raise InputError(f"{repository.id}: was pushed by a newer cofe; upgrade cofe")
-        return listed
+        where, cure = f"{repository.id}/{MANIFEST}", "restore it from the history"
+        with self._downloaded(repository, MANIFEST) as path:
+            listed = read_record(path, FORMAT_VERSION, cure, where).get("files")
+        if not isinstance(listed, list):
+            raise InputError(f"{where}: is damaged; {cure}")
+        return set(map(str, listed))
+
+    def _has_own_card(self, repository: Repository) -> bool:
+        """The Hub starts a repository with a card that holds at most a licence; a Space's holds its settings."""
+        with self._downloaded(repository, "README.md") as path:
+            lines = path.read_text(encoding="utf-8", errors="replace").split("\n")
+        return repository.kind != "space" and any(
+            line.strip("- \r") and not line.startswith("license") for line in lines
+        )
+
+    @contextmanager
+    def _downloaded(self, repository: Repository, name: str) -> Iterator[Path]:
+        with TemporaryDirectory() as cache:
+            with hub_errors(repository.id):
+                path = self.api.hf_hub_download(repository.id, name, repo_type=repository.kind, cache_dir=cache)
+            yield Path(str(path))
 
 
 @contextmanager

@@ -22,6 +22,7 @@ max_report_tokens: 128
 epochs: 10
 first_validation_epoch: 10
 batch_size: 16
+group_by_length: false  # it would part the short reports from those with findings
 learning_rate: 2.0e-3
 schedule: cosine
 

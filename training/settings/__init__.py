@@ -1,4 +1,4 @@
-"""What the groups of settings are built from."""
+"""The groups of settings that make up a recipe, and what they are built from."""
 
 from typing import Annotated, Any
 

@@ -26,7 +26,7 @@ class FineTuningSettings(Settings):
     fine_tuning_epochs: PositiveInt = Field(10, description="in all; a sequence gives each method half")
     fine_tuning_learning_rate: PositiveFloat = Field(1e-5, description="constant, unless the schedule is cosine")
     cube_share: Share = Field(0.25, description="of the samples, whose sentences are shuffled")
-    pcss_share: Share = Field(0.25, description="of the samples, from which a class is hidden")
+    pcss_share: Share = Field(0.25, description="of the samples that it can change, from which a class is hidden")
     pcss_form: Literal["paper", "swap"] = Field(
         "paper", description="paper: zeros hide any class; swap: a normal study's features hide one of several findings"
     )

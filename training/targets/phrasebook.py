@@ -1,5 +1,6 @@
 """The corpus's usual ways of describing a normal chest, and reports put together from them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +31,9 @@ STATEMENTS = {
     "Support Devices": "A support device is present.",
 }
 
+# Such a sentence speaks of a finding that came before it, or of a view that the model never sees.
+_NEEDS_CONTEXT = re.compile(r"\b(otherwise|other|remaining|lateral|views)\b", re.IGNORECASE)
+
 Frame = tuple[str, ...]  # the sentences of a report that names no finding
 
 
@@ -57,6 +61,7 @@ def collect_phrases(reports: Sequence[str], patients: Sequence[str], labeler: La
         for sentence, statuses in zip(shared, labeler.label(shared), strict=True)
         if is_clean(sentence)
         and sentence.endswith(".")
+        and not _NEEDS_CONTEXT.search(sentence)
         and not np.isin(statuses[:NO_FINDING], [Status.POSITIVE, Status.UNCERTAIN]).any()
     }
     frames = dict.fromkeys(tuple(dict.fromkeys(one for one in each if one in rules_out)) for each in split)

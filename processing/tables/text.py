@@ -9,10 +9,10 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from cofe.processing.csv_cells import is_blank, unguard
 from cofe.processing.errors import InputError
-from cofe.processing.table_bytes import MAX_CELL_BYTES, MAX_COLUMNS, MAX_ROWS, past_limit, read_lines
-from cofe.processing.table_header import SAMPLE_ROWS, Row, locate_header
+from cofe.processing.tables.csv_cells import is_blank, unguard
+from cofe.processing.tables.header import SAMPLE_ROWS, Row, locate_header
+from cofe.processing.tables.raw import MAX_CELL_BYTES, MAX_COLUMNS, MAX_ROWS, past_limit, read_lines
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20_000

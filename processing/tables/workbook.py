@@ -11,10 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cofe.processing.csv_cells import is_blank
 from cofe.processing.errors import InputError
-from cofe.processing.table_bytes import MAX_ROWS, MAX_TABLE_BYTES, open_bytes, past_limit
-from cofe.processing.table_header import SAMPLE_ROWS, Row, locate_header
+from cofe.processing.tables.csv_cells import is_blank
+from cofe.processing.tables.header import SAMPLE_ROWS, Row, locate_header
+from cofe.processing.tables.raw import MAX_ROWS, MAX_TABLE_BYTES, open_bytes, past_limit
 
 logger = logging.getLogger(__name__)
 

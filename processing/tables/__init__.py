@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from cofe.processing import table_bytes as limits
-from cofe.processing.csv_cells import format_line
 from cofe.processing.errors import InputError
 from cofe.processing.outputs import staged
-from cofe.processing.table_bytes import check_size, find_encoding, open_bytes, past_limit, read_lines
-from cofe.processing.table_header import SAMPLE_ROWS, Row, filled_width, locate_header, name_key
-from cofe.processing.table_text import delimited_rows, json_records
-from cofe.processing.table_workbook import workbook_rows
+from cofe.processing.tables import raw as limits
+from cofe.processing.tables.csv_cells import format_line
+from cofe.processing.tables.header import SAMPLE_ROWS, Row, filled_width, locate_header, name_key
+from cofe.processing.tables.raw import check_size, find_encoding, open_bytes, past_limit, read_lines
+from cofe.processing.tables.text import delimited_rows, json_records
+from cofe.processing.tables.workbook import workbook_rows
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Table:
     def require_header(self) -> None:
         """Call this before asking the user to name a column: naming a cell of the first row would lose that row."""
         if self.lacks_header:
-            raise InputError(f"{self.path}: starts with data ({_listed(self.columns[:3])}); add a header row")
+            raise InputError(f"{self.path}: starts with data ({listed(self.columns[:3])}); add a header row")
 
     def find_column(self, usual_names: Iterable[str], chosen: str | None = None) -> str | None:
         """The column called `chosen`, or else by the first usual name there is, ignoring case, spaces, _ and -."""
@@ -50,14 +50,12 @@ class Table:
         for name in usual_names if chosen is None else [chosen]:
             matches = [column for column in self.columns if name_key(column) == name_key(name)]
             if len(matches) > 1:
-                raise InputError(
-                    f"{self.path}: the columns {_listed(matches)} all match {name!r}; choose or rename one"
-                )
+                raise InputError(f"{self.path}: the columns {listed(matches)} all match {name!r}; choose or rename one")
             if matches:
                 return matches[0]
         if chosen is not None:
             self.require_header()
-            raise InputError(f"{self.path}: has no column {chosen!r}; choose one of {_listed(self.columns)}")
+            raise InputError(f"{self.path}: has no column {chosen!r}; choose one of {listed(self.columns)}")
         return None
 
 
@@ -179,7 +177,7 @@ def _column_names(path: Path, names: list[str]) -> list[str]:
     columns = [name.replace("\ufeff", "").strip() or f"Unnamed: {index}" for index, name in enumerate(names)]
     if len(set(columns)) < len(columns):
         repeated = Counter(columns).most_common(1)[0][0]
-        raise InputError(f"{path}: two columns are called {_listed([repeated])}; rename one, or add a header row")
+        raise InputError(f"{path}: two columns are called {listed([repeated])}; rename one, or add a header row")
     return columns
 
 
@@ -204,5 +202,5 @@ def _check_limits(table: Table, number: int, cells: Collection[str], width: int)
         raise past_limit(f"{table.path}, line {number}", "a cell", limits.MAX_CELL_BYTES, "bytes")
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")

@@ -4,9 +4,7 @@ import textwrap
 from itertools import accumulate
 from typing import Any
 
-from cofe.evaluation.scoring import FORMAT_VERSION
 from cofe.evaluation.verdict import METRIC_NAMES
-from cofe.processing.errors import InputError
 
 _ROWS = METRIC_NAMES | {"prior_study_share": "cite a prior study"}
 _WIDTH = 120
@@ -14,8 +12,6 @@ _WIDTH = 120
 
 def format_table(metrics: dict[str, Any]) -> str:
     """The settings, the scores beside any baselines, the table per class, any paired test, and the verdict."""
-    if metrics["format_version"] > FORMAT_VERSION:
-        raise InputError(f"these metrics have format {metrics['format_version']}, from a newer cofe; upgrade cofe")
     parts = [_wrapped([_settings(metrics)]), _scores(metrics), _per_class(metrics)]
     if "comparison" in metrics:
         parts.append(_comparison(metrics))

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import Subset
 from transformers import TrainerCallback
 
+from cofe.evaluation.processes import on_main_process
 from cofe.processing.errors import InputError
 from cofe.processing.findings import NO_FINDING
 from cofe.training.counterfactuals.cube import Cube
@@ -24,11 +25,11 @@ from cofe.training.counterfactuals.prototype_files import (
 )
 from cofe.training.counterfactuals.prototypes import MIN_CASES
 from cofe.training.devices import autocast
-from cofe.training.fine_tuning_data import AugmentedStudies, kept_patches
-from cofe.training.fine_tuning_plan import FINE_TUNED, PROTOTYPES, UNFINISHED
+from cofe.training.fine_tuning.examples import AugmentedStudies, kept_patches
+from cofe.training.fine_tuning.plan import FINE_TUNED, PROTOTYPES, UNFINISHED
 from cofe.training.images import Images
+from cofe.training.recipe import Recipe
 from cofe.training.run_context import Run
-from cofe.training.run_folder import on_main_process
 from cofe.training.stage_arguments import training_arguments
 from cofe.training.trainer import CoFETrainer
 
@@ -60,7 +61,6 @@ def fine_tune(
     model.image_encoder.freeze()
     pcss = _build_pcss(run, examples, encode, model.config.patch_grid) if recipe.uses_pcss else None
     augmented = AugmentedStudies(examples, pcss, Cube(recipe.cube_share) if recipe.uses_cube else None)
-    steady = {"lr_scheduler_type": "constant", "warmup_steps": 0} if recipe.schedule == "step" else {}
     arguments = training_arguments(
         recipe,
         run.folder / UNFINISHED,
@@ -72,7 +72,7 @@ def fine_tune(
         logging_strategy="epoch",
         eval_strategy="no",
         load_best_model_at_end=False,
-        **steady,
+        **_schedule(recipe),
     )
     trainer = CoFETrainer(model, arguments, data_collator=partial(collate_masked, collator), train_dataset=augmented)
     if recipe.fine_tuning == "sequence":
@@ -80,6 +80,14 @@ def fine_tune(
     logger.info("Fine-tuning: %s", recipe.fine_tuning)
     trainer.train_or_resume()
     return trainer.state.log_history
+
+
+def _schedule(recipe: Recipe) -> dict[str, Any]:
+    if recipe.schedule == "step":
+        return {"lr_scheduler_type": "constant", "warmup_steps": 0}
+    if recipe.fine_tuning == "sequence":  # under one cosine, P-CSS would get a fifth of the learning
+        return {"lr_scheduler_type": "cosine_with_restarts", "lr_scheduler_kwargs": {"num_cycles": 2}}
+    return {}
 
 
 def collate_masked(collator: Collator, examples: Sequence[dict[str, Any]]) -> dict[str, Any]:

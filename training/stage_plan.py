@@ -4,13 +4,24 @@ import shutil
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from cofe.training import recipe as groups
-from cofe.training.fine_tuning_plan import plan_fine_tuning
+from cofe.training.fine_tuning.plan import plan_fine_tuning
+from cofe.training.fingerprints import file_stamp, fingerprint
 from cofe.training.recipe import Recipe
-from cofe.training.run_folder import Stage, file_stamp, fingerprint
+from cofe.training.run_folder import Stage
+from cofe.training.settings.adaptation import AdaptationSettings
+from cofe.training.settings.execution import BatchingSettings
+from cofe.training.settings.fine_tuning import HostSettings
+from cofe.training.settings.images import DiscriminatorSettings, MiningSettings, VisionSettings
+from cofe.training.settings.model import GenerationSettings, ModelSettings, TrainingSettings
 from cofe.training.studies import Studies
 
 LOG = "log.json"
+# What the decoder's own epochs read. Runs that differ only in mining or in the joint losses share that stage.
+_DECODER_SETTINGS = {
+    *("decoder", "scratch_decoder", "vocab_size", "visual_grid", "prompt", "instruction", "max_report_tokens"),
+    *("targets", "decoder_epochs", "decoder_learning_rate", "weight_decay", "lora", "lora_rank", "lora_alpha"),
+    *("batch_size", "gradient_accumulation_steps", "group_by_length"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,7 @@ class Plan:
     cache: dict[str, Stage]
     discriminator: Stage
     visual_tokens: Stage
+    decoder: Stage
     counterfactuals: Stage
     joint_training: Stage
     prototypes: Stage
@@ -31,20 +43,22 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
     text = {name: split.text_fingerprint() for name, split in studies.items()}
 
     # The seed does not reach pretrained layers, so runs with different seeds can share their cache.
-    stem = recipe.part(groups.VisionSettings) | ({"seed": None} if recipe.image_encoder else {})
-    stem |= {} if recipe.host == "cofe" else recipe.part(groups.HostSettings)
+    stem = recipe.part(VisionSettings) | ({"seed": None} if recipe.image_encoder else {})
+    stem |= {} if recipe.host == "cofe" else recipe.part(HostSettings)
     cache = {name: fingerprint(stem, _stamps(recipe.image_encoder), images[name]) for name in studies}
     seen = [(cache[name], text[name]) for name in ("train", "validation")]
-    discriminator = fingerprint(seen, recipe.seed, recipe.part(groups.DiscriminatorSettings))
+    discriminator = fingerprint(seen, recipe.seed, recipe.part(DiscriminatorSettings))
     given = [] if recipe.counterfactuals is None else _stamps(recipe.counterfactuals, f"{recipe.counterfactuals}/data")
-    counterfactuals = fingerprint(discriminator, given or recipe.part(groups.MiningSettings))
+    counterfactuals = fingerprint(discriminator, given or recipe.part(MiningSettings))
+    decoder_files = _stamps(recipe.decoder, None if recipe.targets == "reports" else recipe.labeler)
+    decoder = fingerprint(discriminator, recipe.model_dump(mode="json", include=_DECODER_SETTINGS), decoder_files)
     joint_training = fingerprint(
         counterfactuals if recipe.uses_counterfactuals else discriminator,
-        recipe.part(groups.ModelSettings, groups.TrainingSettings, groups.BatchingSettings, groups.AdaptationSettings),
-        _stamps(recipe.decoder, recipe.text_encoder, None if recipe.targets == "reports" else recipe.labeler),
+        recipe.part(ModelSettings, TrainingSettings, BatchingSettings, AdaptationSettings),
+        decoder_files + _stamps(recipe.text_encoder),
     )
     prototypes, fine_tuning = plan_fine_tuning(recipe, joint_training)
-    model = fingerprint(fine_tuning.fingerprint, recipe.part(groups.GenerationSettings))
+    model = fingerprint(fine_tuning.fingerprint, recipe.part(GenerationSettings))
     split = recipe.evaluation_split
     has_meteor = bool(recipe.meteor and shutil.which("java") and find_spec("pycocoevalcap"))
     evaluation = fingerprint(model, split, images[split], text[split], has_meteor, _stamps(recipe.labeler))
@@ -52,6 +66,7 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
         {name: Stage(f"cache of {name}", cache[name], (f"cache/{name}.npy",)) for name in studies},
         Stage("discriminator", discriminator, ("discriminator",), ("checkpoints/discriminator", "cache/shams.npy")),
         Stage("visual tokens", fingerprint(discriminator, recipe.visual_grid), ("cache/visual_tokens.npy",)),
+        Stage("decoder", decoder, ("checkpoints/decoder",), ("checkpoints/decoder_pretraining",)),
         Stage("counterfactuals", counterfactuals, ("counterfactuals",), ("checkpoints/mining",)),
         Stage("joint training", joint_training, ("checkpoints/best",), ("checkpoints/joint", "cache/flipped.npy")),
         prototypes,

@@ -1,7 +1,8 @@
 """What the two stages of P-CSS and Cube write, and what they depend on."""
 
+from cofe.training.fingerprints import file_stamp, fingerprint
 from cofe.training.recipe import Recipe
-from cofe.training.run_folder import Stage, file_stamp, fingerprint
+from cofe.training.run_folder import Stage
 from cofe.training.settings.fine_tuning import FineTuningSettings
 
 PROTOTYPES = "prototypes"

@@ -1,0 +1,99 @@
+"""Lists what a release promises to keep, a fact a line, to compare with the files in pinned/."""
+
+import argparse
+import inspect
+import json
+from importlib import import_module
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import yaml
+from safetensors import safe_open
+
+import cofe
+from cofe.cli.main import COMMANDS
+from cofe.training.recipe import Recipe
+
+# Their keys are data, or belong to a library.
+_OPAQUE = {"vision_config", "text_config", "text_encoder_config", "scratch_decoder", "scratch_image_encoder"}
+_OPAQUE |= {
+    "scratch_text_encoder",
+    "left_out",
+    "outcomes",
+    "per_class",
+    "clinical",
+    "baselines",
+    "intervals",
+    "classes",
+}
+
+
+def assert_pinned(name, lines):
+    pinned = set((Path(__file__).parent / "pinned" / name).read_text().splitlines())
+    assert not sorted(pinned - set(lines)), "a release promised these"
+    assert not sorted(set(lines) - pinned), f"add these to tests/pinned/{name}, if they are meant to stay"
+
+
+def surface():
+    for name in cofe.__all__:
+        value = getattr(cofe, name)
+        if isinstance(value, tuple):
+            yield f"{name} = {value}"
+        elif inspect.isclass(value):
+            yield f"class {name}"
+            for member, function in vars(value).items():
+                if inspect.isfunction(function) and member in _public_methods(value):
+                    yield from _parameters(f"{name}.{member}", function)
+        else:
+            yield from _parameters(name, value)
+    for setting, field in Recipe.model_fields.items():
+        yield f"setting {setting} = {field.default!r}"
+    for command in COMMANDS:
+        parser = argparse.ArgumentParser(add_help=False)
+        import_module(f"cofe.cli.{command}").add_arguments(parser)
+        takes_settings = {action.dest for action in parser._actions} >= Recipe.model_fields.keys()
+        yield f"cofe {command}" + " --SETTING" * takes_settings
+        for action in parser._actions:
+            if not (takes_settings and action.dest in Recipe.model_fields):
+                choices = f" {{{','.join(action.choices)}}}" if action.choices else ""
+                yield f"cofe {command} {' '.join(action.option_strings) or action.metavar}{choices}"
+
+
+def _public_methods(kind):
+    own = {
+        "CoFEForConditionalGeneration": {"forward", "predict_findings", "explain"},
+        "CoFEProcessor": {"post_process_image_text_to_text"},
+        "CoFEImageProcessor": {"preprocess"},
+        "PCSS": {"draw"},
+    }
+    return {"__init__", "__call__", *own.get(kind.__name__, ())}
+
+
+def _parameters(name, function):
+    """A line for each, so that a new keyword changes none."""
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for place, parameter in enumerate(parameters):
+        position = f"{place}: " if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
+        yield f"{name}({position}{parameter.replace(annotation=parameter.empty)})"
+
+
+def keys(label, path):
+    record = (yaml.safe_load if path.suffix == ".yaml" else json.loads)(path.read_text())
+    return [f"{label} {path.name}: {key}" for key in _paths(record)]
+
+
+def _paths(record):
+    for key, value in record.items():
+        if isinstance(value, dict) and value and key not in _OPAQUE:
+            yield from (f"{key}.{inner}" for inner in _paths(value))
+        else:
+            yield f"{key} = {value}" if key == "format_version" else key
+
+
+def tensors(label, path):
+    with safe_open(path, "pt") as file:
+        return [f"{label} {path.name}: {name}" for name in file.keys()]  # noqa: SIM118
+
+
+def columns(label, path):
+    return [f"{label}: column {name}" for name in pq.read_schema(path).names]

@@ -1,0 +1,1 @@
+"""The stage that applies P-CSS and Cube to a trained model."""
