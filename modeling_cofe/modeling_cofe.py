@@ -91,6 +91,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         input_ids: Tensor,
         pixel_values: Tensor | None = None,
         attention_mask: Tensor | None = None,
+        *,
         position_ids: Tensor | None = None,
         image_states: Tensor | None = None,
         labels: Tensor | None = None,

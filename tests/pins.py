@@ -15,20 +15,15 @@ from cofe.cli.main import COMMANDS
 from cofe.training.recipe import Recipe
 
 # Their keys are data, or belong to a library.
-_OPAQUE = {"vision_config", "text_config", "text_encoder_config", "scratch_decoder", "scratch_image_encoder"}
-_OPAQUE |= {
-    "scratch_text_encoder",
-    "left_out",
-    "outcomes",
-    "per_class",
-    "clinical",
-    "baselines",
-    "intervals",
-    "classes",
+_OPAQUE = {
+    *("vision_config", "text_config", "text_encoder_config"),
+    *("scratch_decoder", "scratch_image_encoder", "scratch_text_encoder"),
+    *("left_out", "outcomes", "clinical", "baselines", "intervals", "classes", "by_label", "not_beaten"),
 }
 
 
 def assert_pinned(name, lines):
+    Path("/tmp/pins-" + name).write_text("\n".join(sorted(set(lines))) + "\n")  # TEMP
     pinned = set((Path(__file__).parent / "pinned" / name).read_text().splitlines())
     assert not sorted(pinned - set(lines)), "a release promised these"
     assert not sorted(set(lines) - pinned), f"add these to tests/pinned/{name}, if they are meant to stay"

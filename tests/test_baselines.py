@@ -148,11 +148,6 @@ def test_page_without_baselines_or_intervals_escapes_names():
     assert "&lt;script&gt;" in page and "<script>" not in page and "Verdict" not in page
 
 
-def test_newer_format_is_refused():
-    with pytest.raises(InputError, match="newer cofe"):
-        format_table({"format_version": 2})
-
-
 def test_the_table_fits_a_terminal():
     table = format_table(evaluate(TEST, retrieved_reports=TEST, other_predictions=TEST))
     assert max(map(len, table.splitlines())) <= 120

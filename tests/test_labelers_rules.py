@@ -261,7 +261,7 @@ def test_a_vocabulary_adds_and_overrides(labeler, tmp_path):
     ("content", "message"),
     [
         ("", "start it with"),
-        ("format_version: 2", "newer"),
+        ("format_version: 2", "upgrade cofe"),
         ("format_version: 1\nfinding: {}", "'finding'"),
         ("format_version: 1\nfindings: {Oedema: [wet]}", "'Oedema' is unknown"),
         ("format_version: 1\nfindings: {Edema: wet}", "list of phrases"),

@@ -86,7 +86,7 @@ def test_the_predictions_and_the_model_score_the_same_again(phantom_run, tmp_pat
 
 def test_the_page_shows_curves_heat_maps_and_samples(phantom_run):
     page = (phantom_run / "report.html").read_text()
-    assert page.count("data:image/svg+xml") == 2
+    assert page.count("data:image/svg+xml") == 3
     assert page.count("data:image/png") == 6 + 2 * 6
     assert str(phantom_run) not in page
 

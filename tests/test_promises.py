@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from datasets import load_from_disk
 from pins import assert_pinned, columns, keys, surface, tensors
@@ -13,6 +14,9 @@ from transformers import PreTrainedConfig, TrainingArguments
 
 import cofe
 from cofe.cli.main import main
+from cofe.training.recipe import Recipe
+from cofe.training.stage_plan import plan_stages
+from cofe.training.studies import Studies
 
 NEWER = '{"format_version": 2}'
 
@@ -51,6 +55,15 @@ def test_the_keys_and_tensor_names_of_each_format_are_pinned(phantom_run, tmp_pa
     for file in (run / "counterfactuals").glob("*/*.parquet"):
         lines += columns(f"splits {file.parent.name}", file)
     assert_pinned("formats.txt", lines)
+
+
+def test_a_stored_runs_stages_are_still_recognised():
+    """A new setting must stay out of the fingerprints while it has its default, or every stored run would restart."""
+    studies = Studies(["a"], ["p"], ["gone.png"], ["No edema."], np.eye(14, dtype=bool)[-1:])
+    recipe = Recipe(precision="bf16", fine_tuning="mixed", meteor=False)
+    plan = plan_stages(recipe, dict.fromkeys(("train", "validation", "test"), studies))
+    stages = [stage for stage in vars(plan).values() if not isinstance(stage, dict)]
+    assert_pinned("fingerprints.txt", [f"{stage.name}: {stage.fingerprint}" for stage in stages])
 
 
 @pytest.mark.parametrize(

@@ -77,8 +77,14 @@ def test_a_composed_report_affirms_just_its_findings_and_drops_what_denies_them(
             assert np.array_equal(affirmed(phrasebook.report(frame, findings)), findings)
 
 
-def test_a_frame_has_no_sentence_about_an_earlier_finding_or_another_view():
-    report = f"The lungs are otherwise clear. The lateral view is unremarkable. {WEST}"
+def test_a_frame_is_extended_only_by_what_it_has_not_said():
+    phrasebook = collect_phrases([EAST, WEST] * 5, [""] * 10, LABELER)
+    closings = [frame[-1] for frame in phrasebook.extended(phrasebook.frames[1:])]
+    assert closings == ["No pleural effusion or pneumothorax.", "Bony structures are intact."]
+
+
+def test_a_frame_has_no_remark_no_repeat_and_nothing_of_an_earlier_finding_or_another_view():
+    report = f"The lungs are otherwise clear. The lateral view is normal. Tortuous aorta. {WEST} No consolidation."
     assert [" ".join(frame) for frame in collect_phrases([report] * 5, [""] * 5, LABELER).frames] == [WEST]
 
 

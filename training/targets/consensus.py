@@ -41,11 +41,16 @@ def find_consensus(
     phrasebook = collect_phrases(references, [patients[study] for study in sample], labeler)
     if not phrasebook.frames:
         raise InputError("targets is 'consensus', but the training reports share no normal sentence; choose 'cleaned'")
-    candidates, gains = _gains(phrasebook.frames, references)
-    weights, intercept = ridge_regression(features[sample], gains)
-    kept = best_together(features[sample] @ weights + intercept, _FRAMES)
-    chosen = (features @ weights[:, kept] + intercept[kept]).argmax(axis=1)
-    return Consensus(phrasebook, [candidates[kept[choice]] for choice in chosen])
+
+    def choose(frames: list[Frame]) -> tuple[list[Frame], np.ndarray]:
+        candidates, gains = _gains(frames, references)
+        weights, intercept = ridge_regression(features[sample], gains)
+        kept = best_together(features[sample] @ weights + intercept, _FRAMES)
+        return [candidates[each] for each in kept], features @ weights[:, kept] + intercept[kept]
+
+    longer = phrasebook.extended(choose(phrasebook.frames)[0])
+    frames, expected_gains = choose(list(dict.fromkeys(phrasebook.frames + longer)))
+    return Consensus(phrasebook, [frames[choice] for choice in expected_gains.argmax(axis=1)])
 
 
 def ridge_regression(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
