@@ -8,6 +8,7 @@ reworded as another hospital might write them.
 
 import argparse
 import csv
+import sys
 from pathlib import Path
 
 from peft import PeftModel
@@ -56,6 +57,7 @@ def main() -> None:
     print(f"Trained {trained:,} of {total:,} weights ({trained / total:.2%}) on {record['studies']} studies")
     print(f"Validation loss: {record['validation_loss_before']:.3f}, then {record['validation_loss_after']:.3f}")
     print(f"Adapter {megabytes(run / 'adapter'):.1f} MB, merged model {megabytes(run / 'model'):.0f} MB")
+    is_met = trained / total < 0.05 and record["validation_loss_after"] < record["validation_loss_before"]
     # So brief a run writes few distinct greedy reports. Sampling from one seed compares more of the two models.
     for decoding, do_sample in (("Greedy", False), ("Sampled", True)):
         reports = []
@@ -64,6 +66,8 @@ def main() -> None:
             reports.append(processor.post_process_image_text_to_text(model.generate(**inputs, do_sample=do_sample)))
         same = sum(one == other for one, other in zip(*reports, strict=True))
         print(f"{decoding}: {same} of {len(reports[0])} reports agree; {len(set(reports[0]))} distinct")
+        is_met &= same == len(reports[0])
+    sys.exit(not is_met)
 
 
 if __name__ == "__main__":
