@@ -38,7 +38,7 @@ class VariantScores:
         tallies = dict(system.tallies)
         if self.pair is not None:
             said, true = tallies["said"][:, self.pair], tallies["true"][:, self.pair]
-            alone, neither = true.sum(axis=1) == 1, ~true.any(axis=1)
+            alone, neither = true.sum(axis=1) == 1, true.sum(axis=1) == 0
             strays, found = (said & ~true).any(axis=1), (said & true).any(axis=1)
             tallies |= {"alone": alone, "false_partner": alone & strays, "lone_found": alone & found}
             tallies |= {"neither": neither, "false_alone": neither & strays}

@@ -23,7 +23,7 @@ from cofe.training.classifier import Classifier
 from cofe.training.collator import report_tensors
 from cofe.training.images import Images
 from cofe.training.recipe import Recipe
-from cofe.training.stage_arguments import training_arguments
+from cofe.training.stage_arguments import decoder_arguments
 from cofe.training.stage_trainer import StageTrainer
 from cofe.training.targets.consensus import Consensus
 
@@ -96,14 +96,11 @@ def pretrain_decoder(
     model: CoFEForConditionalGeneration, processor: CoFEProcessor, exercises: Exercises, recipe: Recipe, folder: Path
 ) -> list[dict[str, Any]]:
     """Returns the log."""
-    arguments = training_arguments(
+    arguments = decoder_arguments(
         recipe,
         folder,
         num_train_epochs=recipe.decoder_epochs,
-        per_device_train_batch_size=recipe.batch_size,
-        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
         learning_rate=recipe.decoder_learning_rate,
-        weight_decay=recipe.weight_decay,
         logging_strategy="epoch",
         eval_strategy="no",
         load_best_model_at_end=False,

@@ -17,7 +17,7 @@ from cofe.training.collator import CoFECollator
 from cofe.training.examples import TrainingStudies, ValidationImages
 from cofe.training.recipe import Recipe
 from cofe.training.schedules import follow_schedule
-from cofe.training.stage_arguments import steps_an_epoch, training_arguments
+from cofe.training.stage_arguments import decoder_arguments, steps_an_epoch
 from cofe.training.trainer import CoFETrainer
 
 logger = logging.getLogger(__name__)
@@ -38,15 +38,10 @@ def train_jointly(
 ) -> list[dict[str, Any]]:
     """Leave `model` at its best epoch, and return the log."""
     warn_of_long_reports(processor, train.decoder_texts)
-    arguments = training_arguments(
+    arguments = decoder_arguments(
         recipe,
         checkpoints,
-        num_train_epochs=recipe.epochs,
-        per_device_train_batch_size=recipe.batch_size,
         per_device_eval_batch_size=validation_batch_size(recipe),
-        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
-        learning_rate=recipe.learning_rate,
-        weight_decay=recipe.weight_decay,
         eval_delay=min(recipe.first_validation_epoch, recipe.epochs),
         metric_for_best_model="cider",
     )

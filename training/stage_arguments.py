@@ -75,6 +75,18 @@ def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> StageArgu
     return arguments
 
 
+def decoder_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> StageArguments:
+    """For the stages that train a decoder, which share the recipe's batches and weight decay."""
+    shared = {
+        "num_train_epochs": recipe.epochs,
+        "learning_rate": recipe.learning_rate,
+        "per_device_train_batch_size": recipe.batch_size,
+        "gradient_accumulation_steps": recipe.gradient_accumulation_steps,
+        "weight_decay": recipe.weight_decay,
+    }
+    return training_arguments(recipe, folder, **(shared | chosen))
+
+
 def check_loggers(names: tuple[str, ...]) -> None:
     installed = get_available_reporting_integrations() if names else []
     for name in names:

@@ -15,7 +15,7 @@ from cofe.training.collator import CoFECollator
 from cofe.training.examples import TrainingStudies
 from cofe.training.recipe import Recipe
 from cofe.training.schedules import follow_schedule
-from cofe.training.stage_arguments import training_arguments
+from cofe.training.stage_arguments import decoder_arguments
 from cofe.training.trainer import CoFETrainer
 
 
@@ -43,14 +43,9 @@ def train_adapter(
     checkpoints: Path,
 ) -> list[dict[str, Any]]:
     """Leave `model` at its best epoch, and return the log. Its first `eval_loss` is the base model's."""
-    arguments = training_arguments(
+    arguments = decoder_arguments(
         recipe,
         checkpoints,
-        learning_rate=recipe.learning_rate,
-        weight_decay=recipe.weight_decay,
-        num_train_epochs=recipe.epochs,
-        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
-        per_device_train_batch_size=recipe.batch_size,
         per_device_eval_batch_size=recipe.batch_size,
         logging_strategy="epoch",
         eval_on_start=latest_checkpoint(checkpoints) is None,

@@ -30,7 +30,7 @@ from cofe.training.fine_tuning.plan import FINE_TUNED, PROTOTYPES, UNFINISHED
 from cofe.training.images import Images
 from cofe.training.recipe import Recipe
 from cofe.training.run_context import Run
-from cofe.training.stage_arguments import training_arguments
+from cofe.training.stage_arguments import decoder_arguments
 from cofe.training.trainer import CoFETrainer
 
 logger = logging.getLogger(__name__)
@@ -61,14 +61,11 @@ def fine_tune(
     model.image_encoder.freeze()
     pcss = _build_pcss(run, examples, encode, model.config.patch_grid) if recipe.uses_pcss else None
     augmented = AugmentedStudies(examples, pcss, Cube(recipe.cube_share) if recipe.uses_cube else None)
-    arguments = training_arguments(
+    arguments = decoder_arguments(
         recipe,
         run.folder / UNFINISHED,
         num_train_epochs=recipe.fine_tuning_epochs,
-        per_device_train_batch_size=recipe.batch_size,
-        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
         learning_rate=recipe.fine_tuning_learning_rate,
-        weight_decay=recipe.weight_decay,
         logging_strategy="epoch",
         eval_strategy="no",
         load_best_model_at_end=False,

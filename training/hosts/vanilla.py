@@ -66,7 +66,8 @@ class VanillaTransformer(PreTrainedModel):
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         # Trainer resumes with load_state_dict, which does not know the Hub's names for a backbone's tensors.
-        super().save_pretrained(save_directory, *args, **(kwargs | {"save_original_format": False}))
+        kwargs["save_original_format"] = False
+        super().save_pretrained(save_directory, *args, **kwargs)
 
     def _embed(self, pixel_values: Tensor | None, image_states: Tensor | None, kept: Tensor | None = None) -> Tensor:
         tokens = self.image_encoder(pixel_values) if image_states is None else image_states

@@ -14,7 +14,7 @@ from cofe.training.hosts.vanilla import VanillaTransformer
 from cofe.training.hosts.vanilla_parts import GENERATION_BATCH, ImagesAndReports, VanillaCollator
 from cofe.training.recipe import Recipe
 from cofe.training.schedules import follow_schedule
-from cofe.training.stage_arguments import training_arguments
+from cofe.training.stage_arguments import decoder_arguments
 from cofe.training.trainer import CoFETrainer
 
 
@@ -28,15 +28,10 @@ def train_vanilla(
     checkpoints: Path,
 ) -> list[dict[str, Any]]:
     """Leave `model` at its best epoch, and return the log."""
-    arguments = training_arguments(
+    arguments = decoder_arguments(
         recipe,
         checkpoints,
-        num_train_epochs=recipe.epochs,
-        per_device_train_batch_size=recipe.batch_size,
         per_device_eval_batch_size=GENERATION_BATCH,
-        gradient_accumulation_steps=recipe.gradient_accumulation_steps,
-        learning_rate=recipe.learning_rate,
-        weight_decay=recipe.weight_decay,
         logging_strategy="epoch",
         eval_delay=min(recipe.first_validation_epoch, recipe.epochs),
         metric_for_best_model="accuracy",
