@@ -187,7 +187,7 @@ def loader(folder: Path, files: int = 64, readings: int = 16) -> None:
     print(f"  first epoch, {epoch(files, folder / 'pictures')}; later, {epoch(files * readings, folder / 'pictures')}")
 
 
-def memory(folder: Path, counts: tuple[int, int] = (400, 4000)) -> None:
+def memory(folder: Path, counts: tuple[int, int] = (1500, 15000)) -> None:
     """Every stage of `cofe train`, from a table and 448-pixel JPEGs. The libraries are most of the peak."""
     vit = {"model_type": "vit", "patch_size": 32, "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     recipe = {"base": "demo", "scratch_image_encoder": vit | {"num_hidden_layers": 1}, "image_size": 224}
