@@ -23,7 +23,6 @@ _OPAQUE = {
 
 
 def assert_pinned(name, lines):
-    Path("/tmp/pins-" + name).write_text("\n".join(sorted(set(lines))) + "\n")  # TEMP
     pinned = set((Path(__file__).parent / "pinned" / name).read_text().splitlines())
     assert not sorted(pinned - set(lines)), "a release promised these"
     assert not sorted(set(lines) - pinned), f"add these to tests/pinned/{name}, if they are meant to stay"
