@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 
 import numpy as np
@@ -63,6 +64,26 @@ def site(tmp_path_factory):
 
 def record_of(run):
     return json.loads((run / "metrics.json").read_text())["adaptation"]
+
+
+def test_a_consensus_base_is_warned_of_and_learns_cleaned_reports(site, tmp_path, caplog, monkeypatch):
+    base = shutil.copytree(site / "base", tmp_path / "base")
+    config = json.loads((base / "config.json").read_text())
+    (base / "config.json").write_text(json.dumps(config | {"targets": "consensus"}))
+    table = (site / "ours.csv").read_text().replace("Clear chest.", "Clear chest. Unchanged from the prior study.")
+    put(tmp_path / "ours.csv", table.replace("images/", f"{site}/images/"))
+    taught = set()
+
+    def recording(self, reports, hints=(), original=cofe.CoFEProcessor.encode_reports):
+        taught.update(reports)
+        return original(self, reports, hints)
+
+    monkeypatch.setattr(cofe.CoFEProcessor, "encode_reports", recording)
+    with caplog.at_level(logging.WARNING, "cofe"):
+        cofe.train("adapt", tmp_path / "ours.csv", out=tmp_path / "run", base_model=base, targets="cleaned", **QUICK)
+    assert "writes stock sentences" in caplog.text
+    assert "Clear chest." in taught and not any("prior" in report for report in taught)
+    assert load_model(tmp_path / "run")[0].config.targets == "cleaned"
 
 
 def batch_of(processor):

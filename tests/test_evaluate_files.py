@@ -150,6 +150,7 @@ def test_prepared_data_gives_references_and_baselines(scores):
     metrics = scores("--predictions p.jsonl --data data")
     assert metrics["cider"] == pytest.approx(expected()["cider"])
     assert metrics["baselines"]["constant"]["report"] == "No pneumothorax."
+    assert scores("--predictions p.jsonl --data corpus.csv") == metrics
 
 
 def test_out_is_written_once(scores, error):

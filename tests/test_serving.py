@@ -115,6 +115,7 @@ def test_the_handler_takes_each_payload(handler, reports):
     (short,) = handler({"inputs": messages, "parameters": parameters})
     assert reports[0].startswith(short["generated_text"].rstrip("\ufffd")) and short["generated_text"] != reports[0]
     assert "had no effect" in short["warnings"][-2] and "custom_generate" in short["warnings"][-1]
+    assert "without do_sample" in handler({"inputs": messages, "temperature": 0.7})[0]["warnings"][-1]
 
 
 def test_the_handler_opens_no_url_and_no_path(handler, hub, tmp_path, monkeypatch):
