@@ -24,8 +24,9 @@ _OPAQUE = {
 
 def assert_pinned(name, lines):
     pinned = set((Path(__file__).parent / "pinned" / name).read_text().splitlines())
-    assert not sorted(pinned - set(lines)), "a release promised these"
-    assert not sorted(set(lines) - pinned), f"add these to tests/pinned/{name}, if they are meant to stay"
+    gone, new = sorted(pinned - set(lines)), sorted(set(lines) - pinned)
+    assert not gone, f"a release promised these: {gone}"
+    assert not new, f"add these to tests/pinned/{name}, if they are meant to stay: {new}"
 
 
 def surface():

@@ -37,6 +37,7 @@ def test_the_keys_and_tensor_names_of_each_format_are_pinned(phantom_run, tmp_pa
     trained(make_trainer(tmp_path / "stage", num_train_epochs=1))
     (checkpoint,) = (tmp_path / "stage").glob("checkpoint-*")
     libraries = {*vars(PreTrainedConfig()), "architectures", "dtype", "transformers_version", "use_cache"}
+    libraries |= {"pad_token_id", "eos_token_id"}  # which some releases of Trainer add
 
     lines = [line for line in keys("model", run / "model/config.json") if line.split()[2] not in libraries]
     lines += keys("model", run / "model/processor_config.json") + tensors("model", run / "model/model.safetensors")
