@@ -70,9 +70,10 @@ def measure_training(size: str, steps: int, **settings: Any) -> bool:
             trainer.add_callback(clock)
             trainer.train()
             # Validation generates beside the optimizer's state, so it must fit too.
-            studies = validation_batch_size(setup.recipe)
-            prompt = setup.collator([{"pixel_values": setup.pixels(1).few[0]}] * studies)
-            trainer.prediction_step(trainer.model.eval(), prompt, False)
+            images = torch.randn(validation_batch_size(setup.recipe), *setup.pixels(1)[0].shape)
+            prompt = setup.collator([{"pixel_values": image} for image in images])
+            with torch.compiler.set_stance("force_eager"):  # as in a run
+                trainer.prediction_step(trainer.model.eval(), prompt, False)
     except torch.OutOfMemoryError:
         print(f"  {name}: out of memory", flush=True)
         return False

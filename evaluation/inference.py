@@ -26,7 +26,7 @@ BATCH_SIZE = 16
 
 
 def load_model(
-    name: str | Path, device: torch.device | None = None
+    name: str | Path, device: torch.device | None = None, revision: str | None = None
 ) -> tuple[CoFEForConditionalGeneration, CoFEProcessor]:
     """From a Hub id, a model folder or a run. An adapter is merged into its base model.
 
@@ -34,7 +34,7 @@ def load_model(
     """
     source = locate_model(name)
     try:
-        model, processor = _load(source)
+        model, processor = _load(source, revision)
     except NewerFormatError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:

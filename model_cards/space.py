@@ -3,12 +3,9 @@
 from pathlib import Path
 
 from huggingface_hub import SpaceCardData
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
 
 from cofe.model_cards.pages import render
 from cofe.model_cards.space_wheel import requirements, write_wheel
-from cofe.processing.errors import InputError
 from cofe.processing.outputs import staged
 
 # The versions that the app is tested with. A Space's default Python is too old for cofe.
@@ -17,10 +14,6 @@ GRADIO_VERSION, PYTHON_VERSION = "6.34.0", "3.11"
 
 def write_space(folder: Path, model_id: str) -> None:
     """Write app.py, README.md, requirements.txt and cofe's wheel into `folder`, which must be new or empty."""
-    try:
-        validate_repo_id(model_id)
-    except HFValidationError:
-        raise InputError(f"{model_id!r} is not a Hub id; give one such as org/name") from None
     name = model_id.rpartition("/")[2]
     card = SpaceCardData(
         title=name,

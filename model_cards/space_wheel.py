@@ -2,7 +2,12 @@
 
 import base64
 import hashlib
+import logging
+import os
 import re
+import shutil
+import subprocess
+from collections.abc import Iterable
 from configparser import ConfigParser
 from importlib import metadata, resources
 from pathlib import Path
@@ -10,6 +15,8 @@ from zipfile import ZipFile, ZipInfo
 
 from cofe import __version__
 from cofe.processing.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _PACKAGE = Path(str(resources.files("cofe")))
 # In an editable install each of these is a folder of its own, outside the package's.
@@ -79,12 +86,25 @@ def _package_files() -> dict[str, bytes]:
     folders = {"cofe": _PACKAGE}
     if checkout := _checkout():
         folders |= {f"cofe/{name}": checkout / name for name in _SUBPACKAGES}
-    return {
-        f"{package}/{path.relative_to(folder).as_posix()}": path.read_bytes()
+    files = {
+        path: f"{package}/{path.relative_to(folder).as_posix()}"
         for package, folder in folders.items()
         for path in sorted(folder.rglob("*"))
         if path.is_file() and _is_source(path.relative_to(folder))
     }
+    added = _untracked(checkout, files) if checkout else []
+    if added:
+        logger.warning("The Space leaves out what git does not track: %s", ", ".join(path.name for path in added))
+    return {name: path.read_bytes() for path, name in files.items() if path not in added}
+
+
+def _untracked(checkout: Path, files: Iterable[Path]) -> list[Path]:
+    """A recipe or script that the owner has put among cofe's own may name their data."""
+    if not (checkout / ".git").exists() or not shutil.which("git"):
+        return []
+    listed = subprocess.run(["git", "ls-files", "-z"], cwd=checkout, capture_output=True, check=False)
+    tracked = {checkout / os.fsdecode(name) for name in listed.stdout.split(b"\0")}
+    return [] if listed.returncode else [path for path in files if path not in tracked]
 
 
 def _is_source(path: Path) -> bool:

@@ -100,6 +100,13 @@ def terminated(trainer, step, act=lambda: os.kill(os.getpid(), signal.SIGTERM)):
         return stop.code
 
 
+def with_loss_scaling(trainer):
+    """What fp16 adds to a step, and Accelerate sets up only on a GPU. The arithmetic stays in fp32."""
+    scaler = trainer.accelerator.scaler = torch.amp.GradScaler("cpu")
+    trainer.accelerator.unscale_gradients = lambda: scaler.unscale_(trainer.optimizer.optimizer)
+    return trainer
+
+
 def run_in_each_process(folder):
     from cofe.training.sharding import ShardedTrainer
 
@@ -117,6 +124,9 @@ def run_in_each_process(folder):
     results["fsdp"] = trained(make_trainer(folder / "fsdp", 2, NO_DROPOUT, ShardedTrainer, **accumulating))
     lean = NO_DROPOUT | {"precision": "bf16", "gradient_checkpointing": True}
     results["fsdp_bf16"] = trained(make_trainer(folder / "fsdp_bf16", 4, lean, ShardedTrainer, **SGD))
+    scaling = make_trainer(folder / "fsdp_scaled", 4, NO_DROPOUT, ShardedTrainer, adam_epsilon=1e-3)
+    results["fsdp_scaled"] = trained(with_loss_scaling(scaling))
+    results["scaled_steps"] = scaling.accelerator.scaler.state_dict()["_growth_tracker"]
     batch_norm = {"scratch_image_encoder": RESNET, "frozen_image_layers": 0}
     results["batch_norm"] = trained(make_trainer(folder / "batch_norm", 4, batch_norm, num_train_epochs=1))
 

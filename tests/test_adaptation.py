@@ -170,7 +170,7 @@ def test_an_interrupted_run_ends_the_same_and_a_finished_one_is_reused(site, tmp
 
 
 @pytest.mark.filterwarnings("error:Unable to fetch remote file")
-def test_a_base_and_its_adapter_load_from_the_hub(site, tmp_path, hub):  # noqa: F811
+def test_a_base_and_its_adapter_load_from_the_hub(site, tmp_path, hub, monkeypatch):  # noqa: F811
     def publish(folder, name):
         hub.repos["model", name] = Repo(True, {file.name: file.read_bytes() for file in folder.iterdir()})
 
@@ -180,6 +180,11 @@ def test_a_base_and_its_adapter_load_from_the_hub(site, tmp_path, hub):  # noqa:
     assert (config["base_model_name_or_path"], config["revision"]) == ("org/base", hub.repos["model", "org/base"].sha)
     publish(tmp_path / "run/adapter", "org/adapter")
     torch.testing.assert_close(behaviour(*load_model("org/adapter")), behaviour(*load_model(site / "run")))
+
+    hub.repos["model", "org/base"].files["README.md"] = b"An edit to the card is no reason to train again."
+    assert hub.repos["model", "org/base"].sha != config["revision"]
+    monkeypatch.setattr(AdapterTrainer, "training_step", None)
+    cofe.train(site / "run/recipe.yaml", out=tmp_path / "run", base_model="org/base")
 
 
 def edit(path, **changes):

@@ -45,7 +45,10 @@ def test_half_precision_validates_resumes_and_keeps_the_loss(tmp_path, precision
     assert terminated(on_gpu(tmp_path / "half", {"precision": precision}, validate=True), 3) == 143
     half = on_gpu(tmp_path / "half", {"precision": precision}, validate=True)
 
-    assert all(tensor.isfinite().all() for tensor in trained(half).values())
+    first = half.model.visual_projection.weight.detach().cpu().clone()
+    weights = trained(half)
+    assert all(tensor.isfinite().all() for tensor in weights.values())
+    assert not weights["visual_projection.weight"].equal(first)  # a scaler can skip every step
     assert [entry["eval_studies"] for entry in half.state.log_history if "eval_studies" in entry] == [5, 5]
     assert (tmp_path / "half/checkpoint-6/scaler.pt").exists() == (precision == "fp16")
     ours, theirs = (trainer.state.log_history[0]["generation_loss"] for trainer in (half, full))

@@ -135,3 +135,9 @@ def test_cached_states_carry_on_after_an_interruption_and_follow_their_inputs(tm
         stem[1].bias.data += 1
         cache_states(stem, files, path, recipe)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_launchers_precision_does_not_override_the_recipes(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    assert make_trainer(tmp_path, settings={"precision": "fp32"}).accelerator.mixed_precision == "no"
+    assert "not in Accelerate's bf16" in caplog.text

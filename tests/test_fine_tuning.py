@@ -90,6 +90,16 @@ def test_cofe_publishes_its_fine_tuned_decoder_and_the_prototypes(cofe_run):
     assert "P-CSS prototypes" in (cofe_run / "report.html").read_text()
 
 
+def test_forgetting_the_flag_loses_no_fine_tuning(cofe_run, tmp_path, steps, caplog):
+    run = shutil.copytree(cofe_run, tmp_path / "run")
+    tuned = load_file(run / "model/model.safetensors")["visual_projection.weight"]
+    untuned = train_model(cofe_run / "recipe.yaml", load_recipe(run / "recipe.yaml").data, run, fine_tuning="none")
+    assert not untuned["visual_projection.weight"].equal(tuned)
+    assert "leaves out this run's earlier fine-tuning" in caplog.text
+    again = train_model(cofe_run / "recipe.yaml", load_recipe(run / "recipe.yaml").data, run)
+    assert again["visual_projection.weight"].equal(tuned) and not steps
+
+
 def test_an_interrupted_sequence_ends_with_the_same_weights(cofe_run, data, tmp_path, monkeypatch):
     settings = QUICK_RUN | TUNING | {"fine_tuning": "sequence", "pcss_form": "swap"}
     whole = train_model("demo", data, shutil.copytree(cofe_run, tmp_path / "whole"), **settings)

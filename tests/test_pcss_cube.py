@@ -189,6 +189,8 @@ def test_the_threshold_is_the_papers_on_49_positions_and_means_the_same_on_196()
         (lambda: PCSS(PROTOTYPES, [], donors=[]), "no normal study"),
         (lambda: PCSS(PROTOTYPES, []).draw("New.", rng()), "not made with this report"),
         (lambda: mask_positions(torch.ones(2, 9, 4), PROTOTYPES[AIR]), "one study's"),
+        (lambda: mask_positions(torch.ones(64, 9), PROTOTYPES[AIR]), r"as \[9, width"),
+        (lambda: mask_positions(torch.ones(18, 4), PROTOTYPES[AIR]), "laid out as"),
         (lambda: learn_prototypes(torch.ones(5, 4, 3, 3), torch.ones(5, 13)), r"\[studies, positions, width\]"),
         (lambda: learn_prototypes(torch.full((5, 9, 3), torch.inf), torch.ones(5, 13)), "not finite"),
     ],

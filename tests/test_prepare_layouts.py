@@ -177,6 +177,13 @@ def test_r2gen_iu(tmp_path, out):
     assert result.corpus.terms == "CC BY-NC-ND 4.0"
 
 
+def test_ids_that_only_start_as_ius_do_are_of_unknown_terms(tmp_path, out):
+    put_image(tmp_path / "ours" / "images" / "a.png")
+    entry = {"id": "CXR0012345", "report": "No edema.", "image_path": ["a.png"]}
+    result = Prepared(put(tmp_path / "ours" / "annotation.json", json.dumps({"train": [entry]})), out)
+    assert (result.corpus.terms, result.column("split")) == ("unknown", {"CXR0012345": "train"})
+
+
 @pytest.mark.parametrize(
     "text", ["", '{"train": [{"id": "a"', "[]", '{"train": [1]}', '{"train": [{"id": 1, "report": 2}]}', "[" * 10**5]
 )

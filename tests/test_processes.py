@@ -48,6 +48,8 @@ def test_two_processes_train_as_one_does(tmp_path, in_two_processes):
     assert (tmp_path / "stopped/checkpoint-4").is_dir()
     never_stopped = trained(make_trainer(tmp_path / "whole", 8, NO_DROPOUT, adam_epsilon=1e-3))
     assert_same(trained(make_trainer(tmp_path / "stopped", 4, NO_DROPOUT, adam_epsilon=1e-3)), never_stopped)
+    assert first["scaled_steps"] == 6
+    assert_same(first["fsdp_scaled"], never_stopped)
 
     assert first["shared"] == second["shared"] == [(0, 0), (1, 1), (2, 0), (3, 1), (4, 0)]
     assert first["error"] == second["error"] == "unreadable"
@@ -57,7 +59,7 @@ def test_two_processes_train_as_one_does(tmp_path, in_two_processes):
 @pytest.mark.parametrize("config", ["ddp", "fsdp"])
 def test_two_machines_on_loopback_finish_every_stage(config, tmp_path):
     recipe, run = tmp_path / "recipe.yaml", tmp_path / "run"
-    settings = {"phantoms": 240, "batch_size": 10, "fine_tuning": "cube", "fine_tuning_epochs": 1, "max_searches": 40}
+    settings = {"phantoms": 240, "batch_size": 10, "fine_tuning": "mixed", "fine_tuning_epochs": 1, "max_searches": 40}
     recipe.write_text(json.dumps({"base": "demo", **QUICK_RUN, **settings}))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]

@@ -24,6 +24,7 @@ from cofe.cli.main import main
 from cofe.evaluation.inference import load_model
 from cofe.model_cards.model_card import CardFacts, Example, model_card
 from cofe.processing.corpora.studies import IU_NAME, IU_TERMS, MIMIC_NAME, MIMIC_TERMS
+from cofe.training.counterfactuals.splits import read_splits
 from cofe.training.publishing import model_repo
 from cofe.training.publishing.examples import safe_to_show
 from cofe.training.publishing.leaks import refuse_leaks
@@ -135,6 +136,9 @@ def test_patient_data_goes_up_on_the_flag_alone_and_a_push_without_it_removes_it
 
 
 def test_mimics_content_is_never_public(run, hub, unchecked):
+    pretend_corpus(run, "org/MIMIC_cxr-copy", "unknown")
+    with pytest.raises(InputError, match="never be public"):
+        cofe.push_to_hub(run, REPO, public=True, upload_patient_data=True)
     pretend_corpus(run, MIMIC_NAME, MIMIC_TERMS)
     with pytest.raises(InputError, match="never be public"):
         cofe.push_to_hub(run, REPO, public=True, upload_patient_data=True)
@@ -286,13 +290,30 @@ def test_a_published_model_asks_for_the_versions_that_the_package_does():
     assert {*model_repo._REQUIREMENTS, model_repo._TIMM, model_repo._PEFT} <= set(declared)
 
 
-def test_the_script_leaves_out_splits_that_a_later_attempt_may_have_mined(run, tmp_path, unchecked, monkeypatch):
+@pytest.mark.parametrize(("mining", "staged"), [("started", {"model", "dataset"}), ("finished", {"model"})])
+def test_the_script_leaves_out_splits_that_another_attempt_mined(run, tmp_path, unchecked, monkeypatch, mining, staged):
     stages = json.loads((run / "stages.json").read_text())["stages"]
-    edit(run / "stages.json", stages=stages | {"model": stages["model"] | {"started": "other settings"}})
+    stages["model"]["started"] = stages["counterfactuals"][mining] = "other settings"
+    edit(run / "stages.json", stages=stages)
     monkeypatch.setattr(sys, "argv", ["push_to_hub.py", str(run), REPO, "--dry-run", str(tmp_path / "staged")])
     with pytest.raises(SystemExit, match="0"):
         runpy.run_path(str(Path(__file__).parents[1] / "push_to_hub.py"), run_name="__main__")
-    assert [folder.name for folder in (tmp_path / "staged").iterdir()] == ["model"]
+    assert {folder.name for folder in (tmp_path / "staged").iterdir()} == staged
+
+
+def test_downloaded_splits_keep_their_ids_when_published_again(run, tmp_path, unchecked):
+    cofe.push_to_hub(run, REPO, dry_run=tmp_path / "first")
+    shutil.copytree(tmp_path / "first/dataset", run / "counterfactuals", dirs_exist_ok=True)
+    cofe.push_to_hub(run, REPO, dry_run=tmp_path / "second")
+    first, second = (read_splits(tmp_path / name / "dataset").rows["train"] for name in ("first", "second"))
+    assert [row.id for row in second] == [row.id for row in first] and first[0].id.startswith("study-")
+
+
+def test_a_sentence_of_few_patients_is_withheld_also_when_cut_or_among_others():
+    reports = ["Left arm is normal.", "Right leg is broken."] * 5 + ["XXXX.  Left leg is\nbroken. Right arm is normal."]
+    train = Studies([], list("abcdefghijk"), [], reports, None)
+    shown = ["Left arm is normal. Left leg is broken.", "Left leg is", "Left arm is broken.", "Right leg is broken."]
+    assert safe_to_show(shown, train) == [False, False, True, True]
 
 
 def test_a_report_stays_text_in_the_card():

@@ -1,9 +1,12 @@
 import pytest
 from small_models import build, training_batch
 
+import cofe
 from cofe import InputError
+from cofe.processing.findings import CLASSES
 from cofe.training import run_kinds
 from cofe.training.recipe import Recipe
+from cofe.training.recipe_checks import warn_of_unread
 from cofe.training.recipe_files import load_recipe, recipe_yaml, settings_from_flags, shipped_recipes
 from cofe.training.run_folder import RunFolder
 from cofe.training.schedules import step_schedule
@@ -14,6 +17,22 @@ def test_a_shipped_recipe_reads_back_from_a_run(name, tmp_path):
     recipe = load_recipe(name, {"phantom_pair": ["Cardiomegaly", "Consolidation"]})
     (tmp_path / "recipe.yaml").write_text(recipe_yaml(recipe))
     assert load_recipe(tmp_path / "recipe.yaml") == recipe
+
+
+def test_a_setting_of_a_part_that_is_off_is_warned_of(caplog):
+    for name in shipped_recipes():
+        warn_of_unread(load_recipe(name, {"base_model": "org/name"} if name == "adapt" else {}), {})
+    assert not caplog.messages
+    given = {"fine_tuning": "cube", "cube_share": 1, "pcss_form": "swap", "scratch_decoder": {"model_type": "gpt2"}}
+    warn_of_unread(load_recipe("iu-paper", given), given)
+    assert [message.split()[0] for message in caplog.messages] == ["pcss_form", "scratch_decoder"]
+
+
+def test_a_label_file_is_refused_before_any_work(tmp_path):
+    (tmp_path / "labels.csv").write_text(f"study_id,{','.join(CLASSES)}\n1{',0' * len(CLASSES)}\n")
+    with pytest.raises(InputError, match="give it to `cofe prepare --labeler`"):
+        cofe.train("demo", out=tmp_path / "run", labeler=tmp_path / "labels.csv")
+    assert not (tmp_path / "run").exists()
 
 
 def test_the_defaults_are_the_papers():

@@ -1,6 +1,7 @@
 """The Space's files, and its app.py started as a Space starts it."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,10 +11,11 @@ from urllib.request import ProxyHandler, build_opener
 from zipfile import ZipFile
 
 import pytest
+from corpus_files import put
 from huggingface_hub import SpaceCard
 from stand_in_hub import ONLY_LOOPBACK, Repo, hub  # noqa: F401
 
-from cofe import InputError
+from cofe.model_cards import space_wheel
 from cofe.model_cards.space import write_space
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -97,7 +99,14 @@ def test_app_py_serves_a_private_model_from_the_wheel_alone(space, phantom_run, 
     assert not list((tmp_path / "temp").glob("cofe-*"))
 
 
-def test_a_name_that_is_no_hub_id_is_refused(tmp_path):
-    with pytest.raises(InputError, match="not a Hub id"):
-        write_space(tmp_path / "space", 'org/"name"')
-    assert not any(tmp_path.iterdir())
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_wheel_leaves_out_what_a_clones_owner_has_added(tmp_path, monkeypatch, caplog):
+    for name in ("modeling_cofe/__init__.py", "training/recipes/demo.yaml", "training/recipes/ward.yaml"):
+        put(tmp_path / name, "")
+    shutil.copy(ROOT / "setup.cfg", tmp_path)
+    for command in (["init", "-q"], ["add", "modeling_cofe", "training/recipes/demo.yaml"]):
+        subprocess.run(["git", *command], cwd=tmp_path, check=True)
+    monkeypatch.setattr(space_wheel, "_PACKAGE", tmp_path / "modeling_cofe")
+    packed = {name for name in ZipFile(space_wheel.write_wheel(tmp_path)).namelist() if name.startswith("cofe/")}
+    assert packed == {"cofe/__init__.py", "cofe/training/recipes/demo.yaml"}
+    assert "ward.yaml" in caplog.text

@@ -38,6 +38,7 @@ def _explain(error: BaseException | None, folder: Path) -> str | None:
     if isinstance(error, MemoryError) or any(sign in text for sign in _NO_MEMORY):
         return (
             f"{folder}: ran out of memory; set gradient_checkpointing or lower loader_workers, {carry_on}. "
-            "Halving batch_size and doubling gradient_accumulation_steps trains the same, but restarts the stage"
+            "Halving batch_size and doubling gradient_accumulation_steps trains the same, but restarts the stage, "
+            "as does lowering the discriminator's own discriminator_batch_size"
         )
     return _explain(error.__cause__ or error.__context__, folder)

@@ -78,9 +78,9 @@ class Interruptions(TrainerCallback):
 
 
 def divergence(args: Any, state: Any, subject: str) -> InputError:
-    cure = "lower the learning rate" + (
-        ", or set precision to bf16 or fp32, which restarts every stage" if args.fp16 else ""
-    )
+    cure = f"lower the learning rate that is now {args.learning_rate:g}, which restarts this stage"
+    if args.fp16:
+        cure += ", or set precision to bf16 or fp32, which restarts every stage"
     return InputError(
         f"{args.output_dir}: {subject} not finite at step {state.global_step}, which was not saved; {cure}"
     )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cofe.processing.errors import InputError
+from cofe.training.recipe_checks import warn_of_unread
 from cofe.training.recipe_files import load_recipe
 
 
@@ -16,6 +17,7 @@ def train(recipe: str | Path, data: str | Path | None = None, *, out: str | Path
     resolved = load_recipe(recipe, settings if data is None else {"data": data, **settings})
     if resolved.data is None and not resolved.phantoms:
         raise InputError(f"{recipe}: names no data; add --data FOLDER")
+    warn_of_unread(resolved, settings)
 
     # Imported late, so that a mistake in the recipe is reported without waiting for torch.
     from cofe.training.run_folder import RunFolder

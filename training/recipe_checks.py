@@ -1,4 +1,7 @@
-"""Refuses a recipe that names a setting which its run would not read."""
+"""Refuses, or warns of, a setting which its run would not read."""
+
+import logging
+from collections.abc import Collection
 
 from cofe.processing.errors import InputError
 from cofe.training.recipe import Recipe
@@ -6,6 +9,9 @@ from cofe.training.settings.adaptation import AdaptationSettings
 from cofe.training.settings.execution import BatchingSettings, ExecutionSettings
 from cofe.training.settings.fine_tuning import FineTuningSettings, HostSettings
 
+logger = logging.getLogger(__name__)
+
+_PCSS_SETTINGS = {"pcss_share", "pcss_form", "prototype_threshold"}
 # Listed by what is read, so that a new setting is refused until these kinds of run support it.
 _ALWAYS_READ = {
     *BatchingSettings.model_fields,
@@ -50,6 +56,20 @@ def check_recipe(recipe: Recipe) -> None:
     if recipe.phantom_pair is not None and recipe.data is not None:
         raise InputError("phantom_pair plants a bias in phantoms, and data names a corpus; leave one of them out")
     _check_adaptation(recipe)
+
+
+def warn_of_unread(recipe: Recipe, given: Collection[str]) -> None:
+    """Not refused, since a recipe may switch off a part that its base has settings for. `given` are the flags."""
+    changed = {
+        name for name, field in FineTuningSettings.model_fields.items() if getattr(recipe, name) != field.default
+    }
+    unread = {name: "fine_tuning" for name in changed & {"cube_share"} if not recipe.uses_cube}
+    unread |= {name: "fine_tuning" for name in changed & _PCSS_SETTINGS if not recipe.uses_pcss}
+    for part in ("image_encoder", "decoder", "text_encoder"):
+        if f"scratch_{part}" in given and getattr(recipe, part) is not None:
+            unread[f"scratch_{part}"] = part
+    for name, switch in sorted(unread.items()):
+        logger.warning("%s has no effect, as %s is %r; change that too", name, switch, getattr(recipe, switch))
 
 
 def _check_adaptation(recipe: Recipe) -> None:

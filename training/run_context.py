@@ -11,6 +11,7 @@ from typing import Any
 from cofe.evaluation.processes import on_main_process
 from cofe.evaluation.results import Rows, prediction_rows, write_predictions, write_results
 from cofe.evaluation.scoring import FORMAT_VERSION as METRICS_VERSION
+from cofe.processing.errors import InputError
 from cofe.processing.formats import read_record
 from cofe.processing.outputs import staged, write_text
 from cofe.processing.reports.labelers import load_labeler
@@ -34,6 +35,11 @@ class Run(ABC):
         self.recipe = recipe
         self.folder = folder
         self.labeler = load_labeler(recipe.labeler)
+        if not self.labeler.reads_text:
+            raise InputError(
+                f"{recipe.labeler}: a label file cannot label the reports that a run writes; give it to "
+                "`cofe prepare --labeler`, and train on that folder with labeler rules or chexbert"
+            )
         self.corpus = load_run_data(recipe, folder)
         self.studies = {name: Studies.from_split(split) for name, split in self.corpus.splits.items()}
         self.plan = plan_stages(recipe, self.studies)
@@ -82,7 +88,8 @@ class Run(ABC):
 
     def write_recipe(self) -> None:
         on_main_process(lambda: write_text(self.folder / "recipe.yaml", recipe_yaml(self.recipe), replace=True))
-        on_main_process(lambda: write_provenance(self.folder.path, self.recipe, self.corpus))
+        mined = self.plan.counterfactuals.fingerprint if self.recipe.uses_counterfactuals else ""
+        on_main_process(lambda: write_provenance(self.folder.path, self.recipe, self.corpus, mined))
 
     def save(self, stage: Stage, write: Callable[[Path], object], log: list[dict[str, Any]] | None = None) -> None:
         """`write` fills a new folder, which then replaces the stage's first output."""

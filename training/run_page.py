@@ -80,7 +80,7 @@ def write_run_page(
         metrics=metrics,
         discriminator_log=_read_log(folder / "discriminator"),
         joint_log=_read_log(folder / "checkpoints/best"),
-        fine_tuning_log=_read_log(folder / FINE_TUNED),
+        fine_tuning_log=[] if recipe.fine_tuning == "none" else _read_log(folder / FINE_TUNED),
         prototypes=read_prototypes(folder / PROTOTYPES).maps() if has_prototypes else {},
         mining=summary | {"in_words": describe(summary)} if mined else None,
         patch_counts=_patch_counts(mined, grid),

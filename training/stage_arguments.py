@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,9 @@ class StageArguments(TrainingArguments):
 
 def training_arguments(recipe: Recipe, folder: Path, **chosen: Any) -> StageArguments:
     wants_fsdp()
+    # Trainer would follow the launcher's precision wherever the recipe's is fp32.
+    if (launched := os.environ.pop("ACCELERATE_MIXED_PRECISION", "no")) not in ("no", recipe.precision):
+        logger.warning("Training in %s, the recipe's precision, and not in Accelerate's %s", recipe.precision, launched)
     check_loggers(recipe.report_to)
     run = next((parent for parent in folder.absolute().parents if (parent / RECORD).is_file()), None)
     shared: dict[str, Any] = {

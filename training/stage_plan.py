@@ -50,7 +50,9 @@ def plan_stages(recipe: Recipe, studies: dict[str, Studies]) -> Plan:
     discriminator = fingerprint(seen, recipe.seed, recipe.part(DiscriminatorSettings))
     given = [] if recipe.counterfactuals is None else _stamps(recipe.counterfactuals, f"{recipe.counterfactuals}/data")
     counterfactuals = fingerprint(discriminator, given or recipe.part(MiningSettings))
-    decoder_files = _stamps(recipe.decoder, None if recipe.targets == "reports" else recipe.labeler)
+    # The labeler cleans the targets, and picks the vanilla host's best epoch.
+    reads_labeler = recipe.targets != "reports" or recipe.host == "vanilla"
+    decoder_files = _stamps(recipe.decoder, recipe.labeler if reads_labeler else None)
     decoder = fingerprint(discriminator, recipe.model_dump(mode="json", include=_DECODER_SETTINGS), decoder_files)
     joint_training = fingerprint(
         counterfactuals if recipe.uses_counterfactuals else discriminator,

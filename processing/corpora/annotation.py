@@ -9,7 +9,7 @@ from typing import Any
 from cofe.processing.errors import InputError
 
 MAX_ANNOTATION_BYTES = 1 << 30
-_IU_ID = re.compile(r"CXR(\d+)(?:_|$)")
+_IU_ID = re.compile(r"CXR(\d+)_(?:\d+_)?IM-\d")
 
 
 @dataclass(frozen=True, slots=True)

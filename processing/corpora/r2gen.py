@@ -54,6 +54,6 @@ def read_r2gen(annotation: Path, options: ReadOptions) -> RawCorpus:
 def _identify(entries: list[Entry], annotation: Path) -> tuple[str, str]:
     if any(entry.is_mimic for entry in entries):
         return MIMIC_NAME, MIMIC_TERMS
-    if any(entry.is_iu for entry in entries):
+    if entries and all(entry.is_iu for entry in entries):
         return IU_NAME, IU_TERMS
     return annotation.parent.name, UNKNOWN_TERMS

@@ -36,7 +36,7 @@ class Base:
         if self.config.class_names != list(CLASSES):
             raise InputError(f"{name}: does not have the 14 CheXpert classes; name a model that cofe trained")
         self.address = Address(str(Path(source).resolve()), None) if self.is_local else Address(name, _commit(name))
-        self.fingerprint = fingerprint(weights_fingerprint(model), self.address.name, self.address.revision)
+        self.fingerprint = fingerprint(weights_fingerprint(model), self.address.name)
 
     @property
     def corpora(self) -> list[dict[str, str]]:
@@ -45,7 +45,7 @@ class Base:
 
     def load(self) -> CoFEForConditionalGeneration:
         """A new copy, since each stage changes the one that it gets."""
-        return load_model(self.address.name, PartialState().device)[0].float()
+        return load_model(self.address.name, PartialState().device, self.address.revision)[0].float()
 
     def settle(self, recipe: Recipe) -> Recipe:
         """`recipe` with this model's shape, and its way of decoding wherever the recipe is silent."""

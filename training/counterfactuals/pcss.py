@@ -19,6 +19,8 @@ from cofe.processing.reports.labelers import load_labeler
 from cofe.processing.reports.sentences import split_sentences
 from cofe.training.counterfactuals.cube import check_share, join_sentences
 
+_MAX_EXTRA_TOKENS = 8  # class and register tokens
+
 
 @dataclass(frozen=True)
 class Sentence:
@@ -68,8 +70,12 @@ def mask_positions(features: Tensor, positions: Tensor, donor: Tensor | None = N
 
     The grid is the last len(positions) tokens. Any before it, such as a class token, are left as they are.
     """
-    if features.ndim != 2 or len(features) < len(positions):
-        raise InputError(f"features have shape {list(features.shape)}; give one study's, as [{len(positions)}, width]")
+    # Many more rows are channels, from a map that was not transposed, or a second view that the prototypes lack.
+    if features.ndim != 2 or not 0 <= len(features) - len(positions) <= _MAX_EXTRA_TOKENS:
+        raise InputError(
+            f"features have shape {list(features.shape)}; give one study's, as [{len(positions)}, width], "
+            "laid out as for the prototypes"
+        )
     masked = torch.cat([positions.new_zeros(len(features) - len(positions)), positions]).to(features.device)
     return torch.where(masked[:, None], 0 if donor is None else donor, features)
 

@@ -40,11 +40,13 @@ Collator = Callable[[Sequence[dict[str, Any]]], dict[str, Any]]
 
 def weights_to_publish(run: Run, fine_tune_host: Callable[[], None]) -> str:
     """Do the fine-tuning that the recipe asks for, if any, and name the run's folder that holds the final weights."""
+    if run.recipe.fine_tuning == "none":
+        # It is kept, as a forgotten flag must not cost days of training.
+        if any((run.folder / name).exists() for name in (FINE_TUNED, UNFINISHED)):
+            logger.warning("fine_tuning is 'none', so the model leaves out this run's earlier fine-tuning")
+        return "checkpoints/best"
     if not run.recipe.uses_pcss:
         run.folder.discard(run.plan.prototypes)
-    if run.recipe.fine_tuning == "none":
-        run.folder.discard(run.plan.fine_tuning)
-        return "checkpoints/best"
     run.folder.ensure(run.plan.fine_tuning, fine_tune_host)
     return FINE_TUNED
 

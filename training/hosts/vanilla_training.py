@@ -11,7 +11,8 @@ from cofe.processing.findings import NO_FINDING, Status
 from cofe.processing.reports.interface import Labeler
 from cofe.training.examples import ValidationImages
 from cofe.training.hosts.vanilla import VanillaTransformer
-from cofe.training.hosts.vanilla_parts import GENERATION_BATCH, ImagesAndReports, VanillaCollator
+from cofe.training.hosts.vanilla_parts import ImagesAndReports, VanillaCollator
+from cofe.training.joint_training import validation_batch_size
 from cofe.training.recipe import Recipe
 from cofe.training.schedules import follow_schedule
 from cofe.training.stage_arguments import decoder_arguments
@@ -31,7 +32,7 @@ def train_vanilla(
     arguments = decoder_arguments(
         recipe,
         checkpoints,
-        per_device_eval_batch_size=GENERATION_BATCH,
+        per_device_eval_batch_size=validation_batch_size(recipe),
         logging_strategy="epoch",
         eval_delay=min(recipe.first_validation_epoch, recipe.epochs),
         metric_for_best_model="accuracy",

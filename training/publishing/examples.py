@@ -1,7 +1,9 @@
 """A model's reports on phantoms: the widget's examples, and what the staged model must reproduce."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import contains, eq
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.corpora.phantoms import draw_phantom
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import read_radiograph
+from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.tokenizer import MIN_PATIENTS_PER_WORD, rare_words, words_of
 from cofe.training.studies import Studies
 from cofe.training.targets.phrasebook import STATEMENTS
@@ -42,16 +45,23 @@ def try_on_phantoms(model: CoFEForConditionalGeneration, processor: CoFEProcesso
 
 
 def safe_to_show(reports: list[str], training: Studies | None) -> list[bool]:
-    """A model can recite. Each word must be in several patients' reports, and the whole not be just a few patients'."""
+    """A model can recite. No word may be rare, and neither a sentence nor the whole may be just a few patients'."""
     if training is None:
         return [False] * len(reports)
     common = set().union(*map(words_of, training.reports)) - rare_words(training.reports, training.patients)
     common |= words_of(" ".join(STATEMENTS.values()))
+    written = [
+        (" ".join(own.split()), patient) for own, patient in zip(training.reports, training.patients, strict=True)
+    ]
+
+    def is_of_few(matches: Callable[[str, str], bool], text: str) -> bool:
+        return 0 < len({patient for own, patient in written if matches(own, text)}) < MIN_PATIENTS_PER_WORD
 
     def is_safe(report: str) -> bool:
-        pairs = zip(training.reports, training.patients, strict=True)
-        owners = {patient for own, patient in pairs if own.split() == report.split()}
-        return words_of(report) <= common and not 0 < len(owners) < MIN_PATIENTS_PER_WORD
+        report = " ".join(report.split())
+        sentences = set(split_sentences(report)) - set(STATEMENTS.values())
+        recites = is_of_few(eq, report) or any(is_of_few(contains, sentence) for sentence in sentences)
+        return words_of(report) <= common and not recites
 
     return list(map(is_safe, reports))
 

@@ -48,10 +48,13 @@ class FinishedRun:
         if not (stages.get("model", {}).get("finished") and (folder / "model").is_dir()):
             raise InputError(f"{folder}: has no finished model; repeat its `cofe train` command to carry on")
         if stages["model"].get("started"):
-            logger.warning("%s: a later attempt did not finish; publishing the last model, without splits", folder)
-        # That attempt may have mined another corpus, whose terms the run does not record yet.
-        self.has_splits = (folder / "counterfactuals").is_dir() and not stages["model"].get("started")
+            logger.warning("%s: a later attempt did not finish; publishing the last model", folder)
         self.provenance = read_provenance(folder)
+        # Another attempt may have mined another corpus, under other terms.
+        is_own = stages.get("counterfactuals", {}).get("finished") == self.provenance.counterfactuals
+        self.has_splits = is_own and (folder / "counterfactuals").is_dir()
+        if self.provenance.counterfactuals and not self.has_splits:
+            logger.warning("%s: its model's splits are gone; repeat its `cofe train` command to publish them", folder)
         self.is_drawn = self.provenance.terms == PHANTOM_TERMS
 
     def facts(self, repo_id: str, base: str | None) -> CardFacts:

@@ -27,11 +27,13 @@ class Provenance:
     labeler: str = ""
     studies: dict[str, int] = field(default_factory=dict)
     local_paths: list[str] = field(default_factory=list)
+    counterfactuals: str = ""  # that stage's fingerprint, if the model was trained with any
 
 
-def write_provenance(run: Path, recipe: Recipe, corpus: Corpus) -> None:
+def write_provenance(run: Path, recipe: Recipe, corpus: Corpus, counterfactuals: str) -> None:
     studies = {name: len(split) for name, split in corpus.splits.items()}
-    provenance = Provenance(corpus.name, corpus.terms, corpus.labeler, studies, existing_paths(recipe.model_dump()))
+    local_paths = existing_paths(recipe.model_dump())
+    provenance = Provenance(corpus.name, corpus.terms, corpus.labeler, studies, local_paths, counterfactuals)
     record = {"format_version": FORMAT_VERSION, **asdict(provenance)}
     write_text(run / RECORD, json.dumps(record, indent=2) + "\n", replace=True)
 

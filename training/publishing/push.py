@@ -101,7 +101,9 @@ def push_model_folder(
 
 
 def _check_request(run: FinishedRun, facts: CardFacts, public: bool, upload_patient_data: bool) -> None:
-    if upload_patient_data and public and facts.terms == MIMIC_TERMS:
+    # A copy from the Hub or in a table is of unknown terms, but its name often gives it away.
+    is_mimic = facts.terms == MIMIC_TERMS or "mimic" in run.provenance.corpus.lower()
+    if upload_patient_data and public and is_mimic:
         raise InputError(
             f"{run.folder}: MIMIC-CXR's images and reports must never be public; "
             "leave out --upload-patient-data or --public"
