@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("give either MODEL with --data DATA, or --predictions FILE with --references FILE")
 
     if "predictions" in given:
-        if "split" in given and "data" not in given:
-            raise InputError("--split chooses a part of --data; without it, every row of the files is scored")
+        if "split" in given and ("data" not in given or "references" in given):
+            raise InputError("--split takes the references from --data; leave it out to score every row of the files")
         from cofe.evaluation.file_evaluation import evaluate_files
 
         metrics = evaluate_files(arguments.predictions, data=arguments.data, **file_options, **options)

@@ -1,7 +1,7 @@
 """A model's scores beside those of systems that need no training, two of which never see the image."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,12 @@ def score_with_baselines(
     if other is not None:
         metrics["comparison"] = comparison_of(model, other, scorer)
     return metrics
+
+
+def reports_for_constants(splits: Mapping[Any, Any], scored: str) -> dict[str, Any]:
+    """Two arguments of `score_with_baselines`. A constant must not be chosen on the references that it is scored on."""
+    judges = [] if scored == "validation" else splits["validation"]["report"][:]
+    return {"train_reports": splits["train"]["report"][:], "validation_reports": judges}
 
 
 def shuffle_among_images(reports: Sequence[str], seed: int) -> list[str]:

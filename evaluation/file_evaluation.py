@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cofe.evaluation.baselines import score_with_baselines
+from cofe.evaluation.baselines import reports_for_constants, score_with_baselines
 from cofe.evaluation.pairing import drop_spare_blank_lines, id_columns, in_reference_order
 from cofe.evaluation.report_files import PATIENT_COLUMNS, REPORT_COLUMNS, ReportFile, read_reports, reports_in
 from cofe.evaluation.scoring import compare_reports, score_reports
@@ -53,7 +53,12 @@ def evaluate_files(
         truth = _references_beside(files[0], reference_column)
 
     drop_spare_blank_lines(truth, *files)
-    predicted, *others = (in_reference_order(file, truth, id_column) for file in files)
+    try:
+        predicted, *others = (in_reference_order(file, truth, id_column) for file in files)
+    except InputError as error:
+        if references is None and splits is not None:
+            raise InputError(f"{error}, or name their split with --split") from None
+        raise
     if predicted == truth.reports:
         logger.warning("Every prediction equals its reference; check the files, and --prediction-column")
     predicted_column, truth_column = id_columns(files[0], truth, id_column)
@@ -64,8 +69,7 @@ def evaluate_files(
         metrics = score_with_baselines(
             predicted,
             truth.reports,
-            train_reports=splits["train"]["report"][:],
-            validation_reports=splits["validation"]["report"][:],
+            **reports_for_constants(splits, split),
             other_predictions=others[0] if others else None,
             **options,
         )

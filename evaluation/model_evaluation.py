@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cofe.evaluation.baselines import score_with_baselines
+from cofe.evaluation.baselines import reports_for_constants, score_with_baselines
 from cofe.evaluation.calibration import calibration_of
 from cofe.evaluation.inference import BATCH_SIZE, load_model, write_reports
 from cofe.evaluation.processes import in_batches, join_processes, on_main_process, shared_map
@@ -47,8 +47,7 @@ def predict_and_score(
         score_with_baselines,
         predictions,
         studies["report"],
-        train_reports=train["report"],
-        validation_reports=list(corpus.splits["validation"]["report"]),
+        **reports_for_constants(corpus.splits, split),
         retrieved_reports=_retrieve(model, processor, features, studies["patient_id"], train, scoring.get("seed", 0)),
         **scoring,
     )

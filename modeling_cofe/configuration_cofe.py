@@ -12,7 +12,7 @@ SubConfig = PreTrainedConfig | dict[str, Any] | None
 
 
 class CoFEConfig(PreTrainedConfig):
-    """Describes a [`CoFEForConditionalGeneration`]. The defaults of the loss settings are the paper's.
+    """Describes a [`CoFEForConditionalGeneration`]. The losses' default weights are the paper's.
 
     Args:
         vision_config: The image encoder, from transformers or (as a `TimmWrapperConfig`) from timm.
@@ -50,6 +50,7 @@ class CoFEConfig(PreTrainedConfig):
         vision_config: SubConfig = None,
         text_config: SubConfig = None,
         text_encoder_config: SubConfig = None,
+        *,
         vision_hidden_size: int = 768,
         image_size: int = 224,
         patch_grid: int = 14,

@@ -35,6 +35,16 @@ QUICK_RUN = SMALL | {
     "max_report_tokens": 12,
     "meteor": False,
 }
+QUICK_VANILLA = {
+    "image_encoder": None,
+    "scratch_image_encoder": {"model_type": "timm_wrapper", "architecture": "test_resnet"},
+    "image_size": 64,
+    "scratch_decoder": load_recipe("vanilla-cpu").scratch_decoder | {"d_model": 16, "decoder_layers": 1},
+    "epochs": 1,
+    "max_report_tokens": 12,
+    "precision": "fp32",
+    "meteor": False,
+}
 
 
 def phantoms(count):

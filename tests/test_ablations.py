@@ -4,6 +4,7 @@ import logging
 import numpy as np
 import pytest
 import yaml
+from pins import assert_pinned, keys
 from small_models import QUICK_RUN
 
 import cofe
@@ -30,6 +31,10 @@ def test_rows_share_stages_match_a_plain_run_and_are_not_redone(tmp_path, caplog
     assert caplog.messages.count("Pre-training the decoder") == 2
     assert caplog.messages.count("Joint training") == 3
     assert json.loads((tmp_path / "out/ablation.json").read_text()) == results
+    assert_pinned(
+        "ablation.txt",
+        [*keys("ablation", tmp_path / "out/ablation.json"), *(f"row: {key}" for key in results["rows"][1])],
+    )
     assert "| a \\| b | full | 1 |" in (tmp_path / "out/ablation.md").read_text()
 
     metrics = cofe.demo(tmp_path / "alone", **QUICK_RUN, **plain, seed=3)
@@ -70,11 +75,8 @@ def test_the_interval_covers_the_true_difference_across_seeds_and_patients():
 
 
 @pytest.mark.parametrize("plan", shipped_plans())
-def test_each_shipped_row_differs_from_the_one_it_is_against(plan):
-    rows = {row.name: row for row in load_plan(plan, {})}
-    for row in list(rows.values())[1:]:
-        assert len(row.recipes) >= 3
-        assert row.recipes != rows[row.against].recipes
+def test_each_shipped_plan_loads_with_three_seeds(plan):
+    assert {len(row.recipes) for row in load_plan(plan, {})} == {3}
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,14 @@ def test_each_shipped_row_differs_from_the_one_it_is_against(plan):
         ({"rows": [{"name": "a", "settings": {"phantoms": 9}}]}, "all rows must share"),
         ({"rows": [{"name": "a", "against": "b"}, {"name": "b"}]}, "earlier row"),
         ({"rows": [{"name": "a b"}, {"name": "A/B"}]}, "rename one"),
+        ({"rows": [{"name": "a"}, {"name": "b", "settings": {"pcss_form": "swap"}}]}, "same model as 'a'"),
+        (
+            {
+                "settings": {"counterfactuals": "d"},
+                "rows": [{"name": "a"}, {"name": "b", "settings": {"bank_size": 9}}],
+            },
+            "same model as 'a'",
+        ),
         ({"rows": [{"name": "a"}], "format_version": 2}, "upgrade"),
     ],
 )

@@ -6,7 +6,7 @@ import jinja2
 import numpy as np
 import pytest
 
-from cofe.evaluation.baselines import score_with_baselines, shuffle_among_images
+from cofe.evaluation.baselines import reports_for_constants, score_with_baselines, shuffle_among_images
 from cofe.evaluation.constant_report import best_constant_reports
 from cofe.evaluation.scorer import Scorer
 from cofe.evaluation.scoring import score_reports
@@ -152,3 +152,9 @@ def test_the_table_fits_a_terminal():
     table = format_table(evaluate(TEST, retrieved_reports=TEST, other_predictions=TEST))
     assert max(map(len, table.splitlines())) <= 120
     assert all(name in table for name in ("constant per metric", "shuffled images", "retrieval"))
+
+
+def test_no_constant_is_chosen_on_the_split_that_is_scored():
+    splits = {"train": {"report": ["a"]}, "validation": {"report": ["b"]}}
+    assert reports_for_constants(splits, "test") == {"train_reports": ["a"], "validation_reports": ["b"]}
+    assert reports_for_constants(splits, "validation") == {"train_reports": ["a"], "validation_reports": []}

@@ -11,7 +11,7 @@ import timm
 import torch
 from datasets import load_dataset
 from safetensors.torch import load_file
-from small_models import QUICK_RUN
+from small_models import QUICK_RUN, QUICK_VANILLA
 
 import cofe
 from cofe.processing.corpora.phantoms import write_phantoms
@@ -28,16 +28,7 @@ from cofe.training.trainer import CoFETrainer
 
 EXAMPLE = Path(__file__).parents[1] / "examples/show_tell.py"
 TUNING = {"fine_tuning_epochs": 2, "fine_tuning_learning_rate": 1e-3, "pcss_share": 1, "cube_share": 1}
-VANILLA = TUNING | {
-    "image_encoder": None,
-    "scratch_image_encoder": {"model_type": "timm_wrapper", "architecture": "test_resnet"},
-    "image_size": 64,
-    "scratch_decoder": load_recipe("vanilla-cpu").scratch_decoder | {"d_model": 16, "decoder_layers": 1},
-    "epochs": 1,
-    "max_report_tokens": 12,
-    "precision": "fp32",
-    "meteor": False,
-}
+VANILLA = TUNING | QUICK_VANILLA
 pytestmark = pytest.mark.xdist_group("fine_tuning")
 
 

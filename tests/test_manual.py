@@ -15,8 +15,9 @@ import openpyxl
 import pytest
 from corpus_files import put, put_table
 from radiograph_files import deepen, dicom, picture
-from small_models import phantoms
+from small_models import QUICK_RUN, QUICK_VANILLA, phantoms
 
+import cofe
 from cofe.cli.main import COMMANDS, main
 from cofe.training.ablations.plans import load_plan
 from cofe.training.recipe_files import load_recipe
@@ -109,6 +110,26 @@ def readers_folder(phantom_run, tmp_path, monkeypatch):
         (tmp_path / "runs" / name).symlink_to(phantom_run)
     (tmp_path / "RUN").symlink_to("runs/mine")
     return tmp_path
+
+
+def test_the_comparing_walkthrough_runs(phantom_run, tmp_path, monkeypatch, capsys):
+    """On phantoms, and with tiny recipes, in place of what it downloads."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", "")
+    put(tmp_path / "cofe.yaml", json.dumps({"base": "demo", **QUICK_RUN}))
+    put(tmp_path / "vanilla.yaml", json.dumps({"base": "vanilla-cpu", **QUICK_VANILLA}))
+    prepared = cofe.load_prepared(phantom_run / "data").splits
+    put(
+        tmp_path / "annotation.json",
+        json.dumps({name: [{"id": each} for each in rows["id"]] for name, rows in prepared.items()}),
+    )
+    small = {"iu-xray": str(phantom_run / "phantoms"), "iu-cpu": "cofe.yaml", "vanilla-cpu": "vanilla.yaml"}
+    _, comparing, *_ = (manual.ROOT / "docs/walkthroughs.md").read_text().split("\n## ")
+    for words in manual.commands(comparing):
+        if "runs/beams" in words and words[0] == "train":
+            shutil.copytree("runs/iu", "runs/beams")
+        assert main([small.get(word, word) for word in words]) == 0, capsys.readouterr().err[-500:]
+    assert json.loads((tmp_path / "runs/beams/metrics.json").read_text())["split"] == "validation"
 
 
 def test_the_adapting_walkthrough_and_every_snippet_run(readers_folder, capsys, monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from datasets import load_from_disk
-from pins import assert_pinned, columns, keys, surface, tensors
+from pins import assert_pinned, columns, keys, printed_keys, surface, tensors
 from small_training import make_trainer, trained
 from transformers import PreTrainedConfig, TrainingArguments
 
@@ -23,6 +23,22 @@ NEWER = '{"format_version": 2}'
 
 def test_the_public_names_flags_and_settings_are_pinned():
     assert_pinned("surface.txt", list(surface()))
+
+
+def test_the_keys_that_commands_print_are_pinned(phantom_run, tmp_path, capsys):
+    """`train` and `evaluate` print metrics.json, and `mine` a part of mining.json, which are pinned as formats."""
+    image = sorted((phantom_run / "phantoms/images").iterdir())[0]
+    commands = {
+        "generate": [phantom_run, image],
+        "explain": [phantom_run, image],
+        "prepare": [phantom_run / "phantoms", "--out", tmp_path / "data"],
+        "audit": ["--predictions", phantom_run, "--data", phantom_run / "data"],
+    }
+    lines = []
+    for command, words in commands.items():
+        assert main([command, *map(str, words), "--json"]) == 0
+        lines += printed_keys(command, capsys.readouterr().out)
+    assert_pinned("json.txt", lines)
 
 
 def test_type_checkers_see_the_public_names():

@@ -36,7 +36,7 @@ def test_a_label_file_is_refused_before_any_work(tmp_path):
 
 
 def test_the_defaults_are_the_papers():
-    assert load_recipe("iu-paper", {"loader_workers": 0}) == Recipe()
+    assert load_recipe("iu-paper", {"loader_workers": 0}) == Recipe(generation_reduction="report_sum")
 
 
 def test_flags_override_a_file_which_overrides_its_base(tmp_path):

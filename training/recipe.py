@@ -1,4 +1,7 @@
-"""Every setting of a run. `settings/` groups them by the first stage that reads them. The defaults are the paper's."""
+"""Every setting of a run. `settings/` groups them by the first stage that reads them.
+
+The defaults are the paper's, but L_RG is a mean over tokens, as everywhere in transformers.
+"""
 
 from typing import Any
 

@@ -1,17 +1,19 @@
 """Refuses, or warns of, a setting which its run would not read."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from cofe.processing.errors import InputError
 from cofe.training.recipe import Recipe
 from cofe.training.settings.adaptation import AdaptationSettings
 from cofe.training.settings.execution import BatchingSettings, ExecutionSettings
 from cofe.training.settings.fine_tuning import FineTuningSettings, HostSettings
+from cofe.training.settings.images import MiningSettings
 
 logger = logging.getLogger(__name__)
 
-_PCSS_SETTINGS = {"pcss_share", "pcss_form", "prototype_threshold"}
+_PCSS_SETTINGS = ("pcss_share", "pcss_form", "prototype_threshold")
+_PARTS = ("image_encoder", "decoder", "text_encoder")
 # Listed by what is read, so that a new setting is refused until these kinds of run support it.
 _ALWAYS_READ = {
     *BatchingSettings.model_fields,
@@ -58,18 +60,28 @@ def check_recipe(recipe: Recipe) -> None:
     _check_adaptation(recipe)
 
 
-def warn_of_unread(recipe: Recipe, given: Collection[str]) -> None:
-    """Not refused, since a recipe may switch off a part that its base has settings for. `given` are the flags."""
-    changed = {
-        name for name, field in FineTuningSettings.model_fields.items() if getattr(recipe, name) != field.default
-    }
-    unread = {name: "fine_tuning" for name in changed & {"cube_share"} if not recipe.uses_cube}
-    unread |= {name: "fine_tuning" for name in changed & _PCSS_SETTINGS if not recipe.uses_pcss}
-    for part in ("image_encoder", "decoder", "text_encoder"):
-        if f"scratch_{part}" in given and getattr(recipe, part) is not None:
-            unread[f"scratch_{part}"] = part
-    for name, switch in sorted(unread.items()):
-        logger.warning("%s has no effect, as %s is %r; change that too", name, switch, getattr(recipe, switch))
+def switched_off(recipe: Recipe) -> dict[str, str]:
+    """The settings that another one leaves without effect, each with that other's name."""
+    switches: list[tuple[bool, str, Iterable[str]]] = [
+        (recipe.fine_tuning == "none", "fine_tuning", ["fine_tuning_epochs", "fine_tuning_learning_rate"]),
+        (not recipe.uses_pcss, "fine_tuning", _PCSS_SETTINGS),
+        (not recipe.uses_cube, "fine_tuning", ["cube_share"]),
+        (not recipe.uses_counterfactuals, "counterfactual_weight", MiningSettings.model_fields),
+        (recipe.counterfactuals is not None, "counterfactuals", MiningSettings.model_fields),
+        (recipe.num_beams == 1, "num_beams", ["length_penalty"]),
+        *((getattr(recipe, part) is not None, part, [f"scratch_{part}"]) for part in _PARTS),
+    ]
+    return {name: switch for is_off, switch, names in switches if is_off for name in names}
+
+
+def warn_of_unread(recipe: Recipe, flags: Collection[str]) -> None:
+    """Only of flags, and of P-CSS's and Cube's own settings: a recipe may switch off a part that its base has tuned."""
+    for name, switch in switched_off(recipe).items():
+        is_tuned = (
+            name in (*_PCSS_SETTINGS, "cube_share") and getattr(recipe, name) != Recipe.model_fields[name].default
+        )
+        if is_tuned or name in flags:
+            logger.warning("%s has no effect, as %s is %r; change that too", name, switch, getattr(recipe, switch))
 
 
 def _check_adaptation(recipe: Recipe) -> None:

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt
 
 from cofe.processing.errors import InputError
 from cofe.training.recipe import Recipe
+from cofe.training.recipe_checks import switched_off
 from cofe.training.recipe_files import load_recipe, read_settings, shipped_recipes, validated
 from cofe.training.settings import Settings
 
@@ -70,5 +71,15 @@ def load_plan(plan: str | Path, settings: Mapping[str, Any]) -> list[Row]:
         row = Row(entry.name, entry.against or (rows[0].name if rows else None), entry.settings, recipes)
         if row.folder(0) in [other.folder(0) for other in rows]:
             raise InputError(f"{path}: two rows have names like {entry.name!r}; rename one")
+        for other in rows:
+            if other.name == row.against and _effective(other.recipes[seeds[0]]) == _effective(recipes[seeds[0]]):
+                raise InputError(
+                    f"{path}: row {row.name!r} would train the same model as {other.name!r}, and seem to show that "
+                    "its settings do not matter; change one that the run reads"
+                )
         rows.append(row)
     return rows
+
+
+def _effective(recipe: Recipe) -> dict[str, Any]:
+    return recipe.model_dump(exclude=set(switched_off(recipe)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cofe.evaluation.baselines import score_with_baselines
+from cofe.evaluation.baselines import reports_for_constants, score_with_baselines
 from cofe.evaluation.processes import join_processes, on_main_process
 from cofe.evaluation.results import Rows, prediction_rows
 from cofe.evaluation.scorer import Scorer
@@ -42,8 +42,7 @@ def score_split(predictions: Sequence[str], corpus: Corpus, split: str, **scorin
     metrics = score_with_baselines(
         predictions,
         studies["report"],
-        train_reports=list(corpus.splits["train"]["report"]),
-        validation_reports=list(corpus.splits["validation"]["report"]),
+        **reports_for_constants(corpus.splits, split),
         ids=studies["id"],
         patient_ids=studies["patient_id"],
         **scoring,

@@ -12,6 +12,7 @@ instruction: Generate a report.
 visual_grid: 3
 targets: consensus  # `cleaned` keeps the radiologists' own wording of each finding
 
+generation_reduction: token_mean
 decoder_epochs: 3
 decoder_learning_rate: 1.0e-4
 epochs: 5

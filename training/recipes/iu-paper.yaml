@@ -13,6 +13,7 @@ negatives: bleu
 search: raster
 prompt: paper
 
+generation_reduction: report_sum
 generation_weight: 1.5
 counterfactual_weight: 1.2
 epochs: 50

@@ -8,3 +8,5 @@ max_searches: 100000
 decoder_epochs: 1
 epochs: 2
 batch_size: 32
+max_report_tokens: 224
+loader_workers: 8
