@@ -26,7 +26,8 @@ from cofe.training.devices import autocast
 from cofe.training.examples import TrainingStudies
 from cofe.training.fine_tuning.examples import AugmentedStudies
 from cofe.training.fine_tuning.stage import collate_masked
-from cofe.training.hosts.vanilla_parts import ImagesAndReports, VanillaCollator, load_vanilla
+from cofe.training.hosts.vanilla_assembly import load_vanilla
+from cofe.training.hosts.vanilla_batches import ImagesAndReports, VanillaCollator
 from cofe.training.recipe_files import load_recipe
 from cofe.training.run_folder import RunFolder
 from cofe.training.run_kinds import opened_run

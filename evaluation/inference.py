@@ -16,6 +16,7 @@ from tqdm import tqdm
 from cofe.configuration_cofe import FORMAT_VERSION, CoFEConfig
 from cofe.evaluation.adapters import CONFIG as ADAPTER_CONFIG
 from cofe.evaluation.adapters import find_adapter, merge_adapter
+from cofe.evaluation.processes import in_batches
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.errors import InputError
 from cofe.processing.formats import NewerFormatError, check_version
@@ -87,8 +88,7 @@ def write_reports(
 
 def batches(items: Sequence[Any], description: str) -> Iterator[Sequence[Any]]:
     with tqdm(total=len(items), desc=description, unit="image", disable=len(items) <= BATCH_SIZE) as progress:
-        for start in range(0, len(items), BATCH_SIZE):
-            batch = items[start : start + BATCH_SIZE]
+        for batch in in_batches(items, BATCH_SIZE):
             yield batch
             progress.update(len(batch))
 

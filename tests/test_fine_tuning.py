@@ -20,7 +20,8 @@ from cofe.processing.tokenizer import learn_tokenizer
 from cofe.training.ablations.plans import load_plan
 from cofe.training.counterfactuals.prototype_files import read_prototypes
 from cofe.training.fine_tuning.examples import AugmentedStudies
-from cofe.training.hosts.vanilla_parts import VanillaCollator, build_vanilla
+from cofe.training.hosts.vanilla_assembly import build_vanilla
+from cofe.training.hosts.vanilla_batches import VanillaCollator
 from cofe.training.recipe_files import load_recipe
 from cofe.training.run_folder import RunFolder
 from cofe.training.run_kinds import opened_run

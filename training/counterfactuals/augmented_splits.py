@@ -14,14 +14,9 @@ from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.sentences import split_sentences
 from cofe.training.counterfactuals.cube import join_sentences
 from cofe.training.counterfactuals.pcss import PCSS
-from cofe.training.counterfactuals.prototype_files import (
-    Prototypes,
-    discriminator_tokens,
-    prototypes_of,
-    read_prototypes,
-    write_prototypes,
-)
+from cofe.training.counterfactuals.prototype_files import Prototypes, read_prototypes, write_prototypes
 from cofe.training.counterfactuals.prototypes import PAPER_THRESHOLD
+from cofe.training.counterfactuals.split_prototypes import discriminator_tokens, prototypes_of
 from cofe.training.images import Images
 from cofe.training.studies import Studies
 

@@ -1,28 +1,21 @@
-"""A model's prototype matrix: learned from a training split, and kept as prototypes.json beside its picture."""
+"""A model's prototype matrix, kept as prototypes.json beside its picture."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cofe.evaluation.inference import batches
 from cofe.model_cards.figures import prototype_maps
 from cofe.processing.errors import InputError
 from cofe.processing.findings import FINDINGS
 from cofe.processing.formats import read_record
-from cofe.training.counterfactuals.bank import build_bank
-from cofe.training.counterfactuals.prototypes import learn_position_weights, prototype_matrix
-from cofe.training.images import Images
 
 FORMAT_VERSION = 1
 FILE, PICTURE = "prototypes.json", "prototypes.png"
-_FEATURE_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -42,29 +35,6 @@ class Prototypes:
             for name, weights, positions in zip(FINDINGS, self.weights, self.matrix, strict=True)
             if positions.any()
         }
-
-
-@torch.no_grad()
-def prototypes_of(
-    encode: Callable[[Tensor], Tensor], images: Images, labels: np.ndarray, grid: int, threshold: float, seed: int
-) -> Prototypes:
-    """`encode` takes a batch of `images` to tokens that end with the grid's.
-
-    Of a split whose features would not fit in 512 MB it reads a sample, with the classes as balanced as they can be.
-    """
-    width = encode(images[0][None]).shape[2]
-    studies = build_bank(labels, max(_FEATURE_BYTES // (2 * grid**2 * width), 1), seed).studies.tolist()
-    features = torch.empty(len(studies), grid**2, width, dtype=torch.float16)
-    for rows in batches(range(len(studies)), "Encoding for the prototypes"):
-        features[list(rows)] = encode(torch.stack([images[studies[row]] for row in rows]))[:, -(grid**2) :].half().cpu()
-    weights = learn_position_weights(features, labels[studies], seed)
-    return Prototypes(weights, prototype_matrix(weights, threshold), threshold)
-
-
-def discriminator_tokens(model: Any, images: Tensor) -> Tensor:
-    """CoFE's frozen features, for pixel values or the stem's cached output. `model` may be its classifier alone."""
-    images = images.to(model.discriminator.thresholds.device)
-    return model.discriminator.encoder.eval()(model.image_stem.eval()(images) if images.ndim == 4 else images)
 
 
 def write_prototypes(folder: Path, prototypes: Prototypes) -> None:

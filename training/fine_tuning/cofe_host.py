@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cofe.evaluation.inference import load_model
 from cofe.training.collator import CoFECollator
-from cofe.training.counterfactuals.prototype_files import discriminator_tokens
+from cofe.training.counterfactuals.split_prototypes import discriminator_tokens
 from cofe.training.examples import TrainingStudies
 from cofe.training.fine_tuning.stage import fine_tune
 from cofe.training.run_context import Run

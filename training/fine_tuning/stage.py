@@ -17,13 +17,9 @@ from cofe.processing.errors import InputError
 from cofe.processing.findings import NO_FINDING
 from cofe.training.counterfactuals.cube import Cube
 from cofe.training.counterfactuals.pcss import PCSS
-from cofe.training.counterfactuals.prototype_files import (
-    draw_prototypes,
-    prototypes_of,
-    read_prototypes,
-    write_prototypes,
-)
+from cofe.training.counterfactuals.prototype_files import draw_prototypes, read_prototypes, write_prototypes
 from cofe.training.counterfactuals.prototypes import MIN_CASES
+from cofe.training.counterfactuals.split_prototypes import prototypes_of
 from cofe.training.devices import autocast
 from cofe.training.fine_tuning.examples import AugmentedStudies, kept_patches
 from cofe.training.fine_tuning.plan import FINE_TUNED, PROTOTYPES, UNFINISHED

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from cofe.evaluation.baselines import reports_for_constants, score_with_baselines
-from cofe.evaluation.processes import join_processes, on_main_process
+from cofe.evaluation.processes import in_batches, join_processes, on_main_process, shared_map
 from cofe.evaluation.results import Rows, prediction_rows
 from cofe.evaluation.scorer import Scorer
 from cofe.processing.corpora.storage import Corpus
 from cofe.processing.errors import InputError
-from cofe.training.hosts.vanilla_parts import generate_vanilla, load_vanilla
-from cofe.training.images import ImageFiles
+from cofe.training.hosts.vanilla import VanillaTransformer
+from cofe.training.hosts.vanilla_assembly import load_vanilla
+from cofe.training.images import ImageFiles, Images
 from cofe.training.pretrained import load_image_processor
 from cofe.training.recipe_files import load_recipe, read_settings
+
+_BATCH = 64
 
 
 def is_vanilla_run(folder: str | Path) -> bool:
@@ -48,3 +53,15 @@ def score_split(predictions: Sequence[str], corpus: Corpus, split: str, **scorin
         **scoring,
     )
     return prediction_rows(studies, predictions), metrics | {"split": split}
+
+
+@torch.no_grad()
+def generate_vanilla(model: VanillaTransformer, tokenizer: Any, images: Images) -> list[str]:
+    """Every process calls it, and gets every report."""
+
+    def write(studies: Sequence[int]) -> list[str]:
+        ids = model.generate(**{images.key: torch.stack([images[study] for study in studies]).to(model.device)})
+        return [report.strip() for report in tokenizer.batch_decode(ids, skip_special_tokens=True)]
+
+    batches = in_batches(range(len(images)), _BATCH)
+    return [report for reports in shared_map(write, batches, "Generating") for report in reports]

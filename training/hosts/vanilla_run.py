@@ -13,15 +13,9 @@ from cofe.evaluation.results import Rows
 from cofe.processing.tokenizer import learn_tokenizer
 from cofe.training.fine_tuning.stage import fine_tune, weights_to_publish
 from cofe.training.hosts.vanilla import VanillaTransformer
-from cofe.training.hosts.vanilla_evaluation import score_split
-from cofe.training.hosts.vanilla_parts import (
-    ImagesAndReports,
-    VanillaCollator,
-    build_vanilla,
-    generate_vanilla,
-    load_vanilla,
-    save_vanilla,
-)
+from cofe.training.hosts.vanilla_assembly import build_vanilla, load_vanilla, save_vanilla
+from cofe.training.hosts.vanilla_batches import ImagesAndReports, VanillaCollator
+from cofe.training.hosts.vanilla_evaluation import generate_vanilla, score_split
 from cofe.training.hosts.vanilla_training import train_vanilla
 from cofe.training.images import Images
 from cofe.training.run_context import Run

@@ -11,7 +11,7 @@ from cofe.processing.findings import NO_FINDING, Status
 from cofe.processing.reports.interface import Labeler
 from cofe.training.examples import ValidationImages
 from cofe.training.hosts.vanilla import VanillaTransformer
-from cofe.training.hosts.vanilla_parts import ImagesAndReports, VanillaCollator
+from cofe.training.hosts.vanilla_batches import ImagesAndReports, VanillaCollator
 from cofe.training.joint_training import validation_batch_size
 from cofe.training.recipe import Recipe
 from cofe.training.schedules import follow_schedule

@@ -1,29 +1,18 @@
-"""Builds, feeds and loads the Vanilla Transformer that a recipe describes."""
+"""Builds, saves and loads the Vanilla Transformer that a recipe describes."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import Dataset
 from transformers import AutoTokenizer, GenerationConfig
 
-from cofe.evaluation.processes import in_batches, shared_map
 from cofe.image_encoder import backbone_tokens
-from cofe.losses import IGNORE_INDEX
 from cofe.processing.errors import InputError
 from cofe.processing.formats import read_record
 from cofe.training.hosts.vanilla import FORMAT_VERSION, VanillaConfig, VanillaTransformer
-from cofe.training.images import Images
 from cofe.training.pretrained import copy_weights, load_backbone, loading, scratch_config
 from cofe.training.recipe import Recipe
-from cofe.training.studies import Studies
-
-GENERATION_BATCH = 64
 
 
 @torch.no_grad()
@@ -76,46 +65,3 @@ def save_vanilla(model: VanillaTransformer, tokenizer: Any, folder: Path) -> Non
     model.save_pretrained(folder)
     # Apart from config.json, whose model type AutoTokenizer would look up and not find.
     tokenizer.save_pretrained(folder / "tokenizer")
-
-
-@torch.no_grad()
-def generate_vanilla(model: VanillaTransformer, tokenizer: Any, images: Images) -> list[str]:
-    """Every process calls it, and gets every report."""
-
-    def write(studies: Sequence[int]) -> list[str]:
-        ids = model.generate(**{images.key: torch.stack([images[study] for study in studies]).to(model.device)})
-        return [report.strip() for report in tokenizer.batch_decode(ids, skip_special_tokens=True)]
-
-    batches = in_batches(range(len(images)), GENERATION_BATCH)
-    return [report for reports in shared_map(write, batches, "Generating") for report in reports]
-
-
-class ImagesAndReports(Dataset[dict[str, Any]]):
-    def __init__(self, studies: Studies, images: Images) -> None:
-        self.studies = studies
-        self.images = images
-        self.lengths = [len(report) for report in studies.reports]
-
-    def __len__(self) -> int:
-        return len(self.studies)
-
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        return {self.images.key: self.images[index], "report": self.studies.reports[index]}
-
-
-@dataclass
-class VanillaCollator:
-    """Examples with a `report` become a training batch, and those without one the inputs of `generate()`."""
-
-    tokenizer: Any
-    max_report_tokens: int
-
-    def __call__(self, examples: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
-        key = "image_states" if "image_states" in examples[0] else "pixel_values"
-        batch = {key: torch.stack([example[key] for example in examples])}
-        if "report" in examples[0]:
-            reports = [example["report"] for example in examples]
-            rows = self.tokenizer(reports, add_special_tokens=False, split_special_tokens=True)["input_ids"]
-            targets = [torch.tensor([*ids, self.tokenizer.eos_token_id][: self.max_report_tokens]) for ids in rows]
-            batch["labels"] = pad_sequence(targets, batch_first=True, padding_value=IGNORE_INDEX)
-        return batch
