@@ -1,4 +1,4 @@
-# Every stage on IU X-Ray, within an hour on two CPU cores.
+# Every stage on IU X-Ray, within an hour on two recent CPU cores.
 format_version: 1
 
 # Only the last layer trains, so the other eleven are computed once and cached.
