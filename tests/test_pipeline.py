@@ -205,6 +205,7 @@ def test_two_processes_under_accelerate_finish_every_stage(tmp_path, in_two_proc
     assert mining["pairs"] - mining["outcomes"]["not_searched"] == 20
 
 
+@pytest.mark.slow
 def test_a_short_training_on_real_radiographs(real_data, tmp_path):
     source = real_data / "iu-xray"
     metrics = cofe.train(

@@ -253,6 +253,7 @@ def test_real_iu_has_the_papers_split(real_data, out):
         assert (row["split"], row["report"].split()) == ("test", entry["report"].split())
 
 
+@pytest.mark.slow
 def test_real_openi_frontal_images_are_found_by_pixels(real_data, tmp_path, out):
     """Kaggle's table of views is the truth, and is kept from the reader. Run with -s for the figures."""
     with (real_data / "iu-xray" / "indiana_projections.csv").open() as file:

@@ -19,6 +19,7 @@ def millions(module):
     return round(sum(parameter.numel() for parameter in module.parameters()) / 1e6)
 
 
+@pytest.mark.slow
 def test_the_papers_shapes_take_a_step_with_random_weights():
     iu, mimic = (load_recipe(name).model_dump() for name in ("iu-paper", "mimic-paper"))
     assert {name for name in iu if iu[name] != mimic[name]} == {"max_report_tokens", "loader_workers"}
