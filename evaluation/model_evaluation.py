@@ -1,7 +1,7 @@
 """Runs a model on a split, scores it beside the baselines, and writes predictions.csv and metrics.json."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +28,13 @@ logger = logging.getLogger(__name__)
 # Encoding all of a MIMIC-sized training split would take far longer than the evaluation itself.
 MAX_RETRIEVAL_STUDIES = 10_000
 
+EmbedRows = Callable[[Sequence[int]], list[torch.Tensor]]  # rows of the training split -> batches as `embed` gives them
+
 
 def predict_and_score(
-    model: ReportModel, corpus: Corpus, split: str, **scoring: Any
+    model: ReportModel, corpus: Corpus, split: str, embed_rows: EmbedRows | None = None, **scoring: Any
 ) -> tuple[list[Prediction], dict[str, Any]]:
-    """Every process calls it, and gets the whole result."""
+    """Every process calls it, and gets the whole result. A run's `embed_rows` spares reading its training images."""
     studies = studies_of(corpus.studies(split))
     references = [study.report for study in studies]
     scoring |= {"ids": [study.id for study in studies], "patient_ids": [study.patient for study in studies]}
@@ -44,7 +46,12 @@ def predict_and_score(
     unwarned: dict[str, Any] = scoring | {"warnings": ()}
     scorer = Scorer(references, **unwarned)  # a bad option should fail now, not after the long part
     predictions = predict(model, studies, embed=True, section=corpus.section)
-    retrieved = _retrieve(model, studies, predictions, studies_of(corpus.splits["train"][:]), scorer.resampler.seed)
+    train = studies_of(corpus.splits["train"][:])
+
+    def from_files(rows: Sequence[int]) -> list[Any]:
+        return map_studies(model, model.embed, [train[row] for row in rows], "Encoding for retrieval")
+
+    retrieved = _retrieve(embed_rows or from_files, studies, predictions, train, scorer.resampler.seed)
 
     def score() -> dict[str, Any]:
         reports, constants = [each.report for each in predictions], reports_for_constants(corpus.splits, split)
@@ -101,17 +108,15 @@ def _without_reports(
 
 
 def _retrieve(
-    model: ReportModel, studies: Sequence[Study], predictions: Sequence[Prediction], train: Sequence[Study], seed: int
+    embed: EmbedRows, studies: Sequence[Study], predictions: Sequence[Prediction], train: Sequence[Study], seed: int
 ) -> list[str] | None:
     """For each study, the report of another patient's training image that the model's encoder finds most alike."""
     queries = [each.embedding for each in predictions if each.embedding is not None]
     if not (train and queries):
         return None
-    pool = [
-        train[index] for index in sorted(np.random.default_rng(seed).permutation(len(train))[:MAX_RETRIEVAL_STUDIES])
-    ]
-    batches: list[Any] = map_studies(model, model.embed, pool, "Encoding for retrieval")
-    keys, patients = torch.cat(batches), np.array([study.patient for study in pool])
+    rows = sorted(np.random.default_rng(seed).permutation(len(train))[:MAX_RETRIEVAL_STUDIES].tolist())
+    pool = [train[row] for row in rows]
+    keys, patients = torch.cat(embed(rows)), np.array([study.patient for study in pool])
     nearest = [
         (keys @ query).masked_fill(torch.from_numpy(patients == study.patient), -torch.inf).argmax()
         for study, query in zip(studies, queries, strict=True)

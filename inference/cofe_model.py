@@ -42,11 +42,11 @@ class CoFEReportModel(ReportModel):
 
     def write(self, images: Tensor, *, embed: bool = False, **generation: Any) -> list[Prediction]:
         """From pixel values, or from what the frozen layers make of them. Those layers run once for all results."""
-        model, images = self.model, images.to(self.model.device)
+        model = self.model
         prompts = BatchFeature(self.processor.encode_prompts(len(images)), tensor_type="pt").to(model.device)
         generation = self._within_reach(generation, prompts["input_ids"].shape[1])
         with self._evaluating():
-            states = model.image_stem(images) if images.ndim == 4 else images
+            states = self._states(images)
             diagnosis = diagnose(model.discriminator, states, model.config)
             embeddings = self._embeddings(states) if embed else [None] * len(states)
             ids = model.generate(**prompts, image_states=states, **generation)
@@ -63,8 +63,12 @@ class CoFEReportModel(ReportModel):
         return self.processor.image_processor.read(image)
 
     def embed(self, studies: Sequence[Study]) -> Tensor:
+        return self.embed_images(self._pixels(studies))
+
+    def embed_images(self, images: Tensor) -> Tensor:
+        """From either form that `write` takes."""
         with self._evaluating():
-            return self._embeddings(self.model.image_stem(self._pixels(studies).to(self.model.device)))
+            return self._embeddings(self._states(images))
 
     def explain(
         self, radiograph: Radiograph, finding: str | None, **donors: Any
@@ -119,6 +123,10 @@ class CoFEReportModel(ReportModel):
     def _pixels(self, studies: Sequence[Study]) -> Tensor:
         frontals: Any = (study.frontal() for study in studies)  # one at a time is held at its full size
         return self.processor.image_processor(frontals, return_tensors="pt")["pixel_values"]
+
+    def _states(self, images: Tensor) -> Tensor:
+        images = images.to(self.model.device)
+        return self.model.image_stem(images) if images.ndim == 4 else images
 
     def _embeddings(self, states: Tensor) -> Tensor:
         summary = summary_token(self.model.image_encoder(states), self.model.config.patch_grid)

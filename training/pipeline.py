@@ -50,7 +50,7 @@ class Pipeline:
                 self.trained = ComparisonTraining(context, discriminator, mining)
             tuned = FineTuning(context, self.trained, PrototypeLearning(context, self.trained))
             self.model = FinalModel(context, self.trained if context.recipe.fine_tuning == "none" else tuned)
-        self.evaluation = Evaluation(context, self.model)
+        self.evaluation = Evaluation(context, self.model, cache)
 
     def train(self) -> None:
         """Run the stages that lead to `model/`."""
@@ -80,7 +80,7 @@ class Pipeline:
     def predict(self) -> Path:
         """Train, and write predictions.csv alone."""
         self.train()
-        return Predictions(self.context, self.evaluation, self.cache).result()
+        return Predictions(self.context, self.evaluation).result()
 
     def _keep_earlier_results(self) -> None:
         """Whoever repeats a command expects no loss, though the recipe, or how the data is read, may have changed."""

@@ -1,8 +1,12 @@
 """Keeps what the frozen image layers make of a split, so that no epoch computes it again."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
+from cofe.inference.processes import Result, in_batches, shared_map
 from cofe.training.data.images import Images
 from cofe.training.data.state_cache import CachedStates, cache_states
 from cofe.training.models.classifier import Classifier
@@ -43,6 +47,18 @@ class Cache(Stage):
     def images(self) -> Images:
         """The cached states, or the pixels where nothing is cached."""
         return CachedStates(self.result()) if self.is_wanted else self.context.files[self.split]
+
+    def map(
+        self, work: Callable[[torch.Tensor], Result], description: str, rows: Sequence[int] | None = None
+    ) -> list[Result]:
+        """`work` of each batch of `images`, or of those in `rows`. The processes share the batches."""
+        images = self.images()
+
+        def read(batch: Sequence[int]) -> torch.Tensor:
+            return torch.stack([images[row] for row in batch])
+
+        batches = in_batches(range(len(images)) if rows is None else rows, 32)
+        return shared_map(work, batches, description, read, self.recipe.loader_workers)
 
     def like_images(self, images: Images, classifier: Classifier, path: Path) -> Images:
         """Other images in the same form, cached at `path` if these are cached."""

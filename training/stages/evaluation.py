@@ -1,18 +1,16 @@
 """Scores the final model, and draws the run's page."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
-
-import torch
 
 from cofe.evaluation.model_evaluation import predict_and_score, write_results
 from cofe.evaluation.scoring import FORMAT_VERSION
 from cofe.inference import adapters
-from cofe.inference.processes import in_batches, on_main_process, shared_map
+from cofe.inference.cofe_model import CoFEReportModel
+from cofe.inference.processes import on_main_process
 from cofe.processing.files.formats import read_record
 from cofe.training.runs.fingerprints import file_stamps
 from cofe.training.runs.folder import StageRecord
@@ -25,6 +23,7 @@ from cofe.training.stages.cache import Cache
 @dataclass(eq=False)
 class Evaluation(Stage):
     model: Stage
+    cache: dict[str, Cache]
     name = "evaluation"
     outputs = ("predictions.csv", "metrics.json", "report.html")
 
@@ -42,9 +41,11 @@ class Evaluation(Stage):
         seen += on_main_process(
             lambda: overlaps(context.corpus, split, [each.splits["train"] for each in context.extra_corpora], "trained")
         )
-        predictions, metrics = predict_and_score(
-            model, context.corpus, split, labeler=context.labeler, meteor=self.recipe.meteor, warnings=seen
-        )
+        train, embed_rows = self.cache["train"], None
+        if train.is_wanted and isinstance(model, CoFEReportModel):
+            embed_rows = partial(train.map, model.embed_images, "Encoding for retrieval")
+        scoring = {"labeler": context.labeler, "meteor": self.recipe.meteor, "warnings": seen}
+        predictions, metrics = predict_and_score(model, context.corpus, split, embed_rows, **scoring)
 
         def write() -> None:
             if base is not None:
@@ -65,7 +66,6 @@ class Predictions(Stage):
     """In place of the evaluation, in an ablation: its baselines and page would be the same work in every run."""
 
     evaluation: Evaluation
-    cache: dict[str, Cache]
     name = Evaluation.name
     outputs = ("predictions.csv",)
 
@@ -78,13 +78,7 @@ class Predictions(Stage):
 
     def run(self) -> None:
         split, model = self.recipe.evaluation_split, self.context.host.load(self.evaluation.model.result())
-        images = self.cache[split].images()
-
-        def read(studies: Sequence[int]) -> torch.Tensor:
-            return torch.stack([images[study] for study in studies])
-
-        batches = in_batches(range(len(images)), 32)
-        written = shared_map(model.write, batches, "Generating", read, self.recipe.loader_workers)
+        written = self.evaluation.cache[split].map(model.write, "Generating")
         predictions = [prediction for batch in written for prediction in batch]
         self.folder.replacing(self.record)
         on_main_process(lambda: write_results(self.folder.path, self.context.corpus, split, predictions))

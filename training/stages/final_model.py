@@ -41,5 +41,5 @@ class FinalModel(Stage):
     def final_weights(self) -> Path:
         """Once there are new ones, the evaluation of the old ones goes."""
         weights = self.weights.result()
-        self.folder.discard(Evaluation(self.context, self).record)
+        self.folder.discard(Evaluation(self.context, self, {}).record)
         return weights
