@@ -34,6 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
             untrained = result.get("untrained_findings", [])
             for warning in result["warnings"]:
                 tqdm.write(_printable(f"  warning: {warning}"))
+            for reason in result["review_reasons"]:
+                tqdm.write(_printable(f"  needs review: {reason}"))
     if untrained:
         tqdm.write(
             _printable(f"Unknown to this model, which saw no case of them: {', '.join(untrained)}"), file=sys.stderr

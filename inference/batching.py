@@ -60,7 +60,7 @@ class Batcher:
             predictions = self.model.generate([ready.study for ready in batch]) if batch else []
             for ready, prediction in zip(batch, predictions, strict=True):
                 result: FileResult = {"path": ready.path}
-                describe_prediction(result, self.model, prediction, ready.warnings)
+                describe_prediction(result, self.model, prediction.of_image(ready.study.frontal()), ready.warnings)
                 ready.answer.set_result(result)
         except Exception as error:
             # An outside model's failure is an InputError, which would blame the sender.

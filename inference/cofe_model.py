@@ -22,6 +22,7 @@ from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
 from cofe.processing.vocabulary import vocabulary_of
+from cofe.review import near_threshold
 
 _EXPLAINED = ("finding", "patches", "probability_before", "probability_after", "threshold", "flipped", "sham_flipped")
 
@@ -38,7 +39,9 @@ class CoFEReportModel(ReportModel):
         self.thresholds = model.discriminator.thresholds.float().sigmoid().cpu().numpy()
 
     def generate(self, studies: Sequence[Study], *, embed: bool = False, **generation: Any) -> list[Prediction]:
-        return self.write(self._pixels(studies), embed=embed, **generation)
+        frontals = [self.shrink(study.frontal()) for study in studies]
+        pixels = self.processor.image_processor(frontals, return_tensors="pt")["pixel_values"]
+        return list(map(Prediction.of_image, self.write(pixels, embed=embed, **generation), frontals))
 
     def write(self, images: Tensor, *, embed: bool = False, **generation: Any) -> list[Prediction]:
         """From pixel values, or from what the frozen layers make of them. Those layers run once for all results."""
@@ -52,15 +55,23 @@ class CoFEReportModel(ReportModel):
             ids = model.generate(**prompts, image_states=states, **generation)
         reports, probabilities = self.processor.post_process_image_text_to_text(ids), diagnosis.logits.sigmoid().cpu()
         points = [None] * len(states) if diagnosis.places is None else diagnosis.places.points.cpu().numpy()
+        margins = model.discriminator.margins(diagnosis.logits)[:, :-1]
         return [
             Prediction(
-                reports[row], probabilities[row].numpy(), embeddings[row], points=points[row], observations=observations
+                reports[row],
+                probabilities[row].numpy(),
+                embeddings[row],
+                points[row],
+                observations,
+                self.vocabulary,
+                cautions=tuple(near_threshold(margins[row], self.vocabulary.findings)),
             )
             for row, observations in enumerate(observations_of(diagnosis, self.vocabulary.findings))
         ]
 
     def shrink(self, image: Radiograph) -> Radiograph:
-        return self.processor.image_processor.read(image)
+        small = self.processor.image_processor.read(image)
+        return Radiograph(small.pixels, small.warnings)  # a published model's own code has a class of its own
 
     def embed(self, studies: Sequence[Study]) -> Tensor:
         return self.embed_images(self._pixels(studies))

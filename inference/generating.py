@@ -34,6 +34,8 @@ class FileResult(TypedDict):
     points: NotRequired[dict[str, list[float]]]
     untrained_findings: NotRequired[list[str]]
     warnings: NotRequired[list[str]]
+    needs_review: NotRequired[bool]
+    review_reasons: NotRequired[list[str]]
 
 
 def predict(
@@ -83,7 +85,7 @@ def report_on_files(model: ReportModel, files: Sequence[FileResult], **generatio
             studies = [Study((image,), id=result["path"]) for result, image in read]
             predictions = writer.generate(studies, **generation) if read else []
             for (result, image), prediction in zip(read, predictions, strict=True):
-                describe_prediction(result, model, prediction, image.warnings)
+                describe_prediction(result, model, prediction.of_image(image), image.warnings)
             yield from batch
             progress.update(len(batch))
 
@@ -104,6 +106,7 @@ def describe_prediction(result: FileResult, model: ReportModel, prediction: Pred
         )  # type: ignore[typeddict-item]
     is_empty = not any(character.isalpha() for character in prediction.report)
     result["warnings"] = [*warnings, *[_EMPTY] * is_empty]
+    result["needs_review"], result["review_reasons"] = prediction.needs_review, prediction.review_reasons
 
 
 def _resumable_if_outside(model: ReportModel, task: object) -> AbstractContextManager[ReportModel]:

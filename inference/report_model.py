@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from cofe.inference.text_review import text_reasons
 from cofe.observations import Observation
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
@@ -21,6 +23,21 @@ class Prediction:
     embedding: Tensor | None = None  # as `embed` gives it
     points: np.ndarray | None = None  # [findings, 2]: x and y, as fractions of the image
     observations: list[Observation] | None = None
+    vocabulary: Vocabulary = CHEXPERT  # in which the report is read
+    cautions: tuple[str, ...] = ()  # the reasons for review that come from the image and the model
+
+    @cached_property
+    def review_reasons(self) -> list[str]:
+        """Short sentences, each of which starts with a fixed phrase. The text is read only when this is asked for."""
+        return [*self.cautions, *text_reasons(self.report, self.observations, self.vocabulary)]
+
+    @property
+    def needs_review(self) -> bool:
+        return bool(self.review_reasons)
+
+    def of_image(self, image: Radiograph) -> "Prediction":
+        """With what the image's header and pixels say against it."""
+        return replace(self, cautions=tuple(dict.fromkeys((*image.review_reasons, *self.cautions))))
 
 
 @dataclass(frozen=True)

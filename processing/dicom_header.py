@@ -11,6 +11,7 @@ import numpy as np
 
 LATERAL = "the header says that this is a lateral view; the model expects a frontal one"
 OTHER_BODY_PART = "the header names a body part other than the chest"
+OTHER_MODALITY = "the header says that the modality is not radiography"
 FOR_PROCESSING = "the header says FOR PROCESSING: raw detector values, not fit to view; give the FOR PRESENTATION image"
 
 _RADIOGRAPHY = {"", "CR", "DX", "RG", "OT", "SC"}
@@ -52,7 +53,7 @@ def header_warnings(dataset: Any) -> list[str]:
     modality = words(dataset, "Modality")
     if modality not in _RADIOGRAPHY:
         name = modality if modality in _MODALITIES else "another modality"
-        found.append(f"the header says that the modality is not radiography but {name}")
+        found.append(f"{OTHER_MODALITY} but {name}")
     body_part = words(dataset, "BodyPartExamined") or _code_meaning(dataset, "AnatomicRegionSequence")
     if not (_CHEST.search(body_part) or _NO_BODY_PART.fullmatch(body_part)):
         found.append(OTHER_BODY_PART)

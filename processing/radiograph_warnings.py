@@ -11,6 +11,7 @@ INVERTED = "the image looks inverted, with dark bones; the model expects bright 
 UPSIDE_DOWN = "the image looks upside down"
 NOT_FRONTAL = "the image does not look like a frontal chest radiograph; it may be lateral, turned or of something else"
 NO_LUNGS = "the image shows no lungs; it may be of a limb or another body part"
+PIXEL_FAULTS = (BLANK, WASHED_OUT, INVERTED, UPSIDE_DOWN, NOT_FRONTAL, NO_LUNGS)
 
 # The regions below are rows and columns of a thumbnail of this side; contrasts are in its standard deviations.
 _SIDE = 32

@@ -13,10 +13,14 @@ import numpy as np
 from PIL import Image
 
 from .dicom import SNIFF_BYTES, is_dicom, read_dicom
+from .dicom_header import FOR_PROCESSING, LATERAL, OTHER_BODY_PART, OTHER_MODALITY
 from .errors import InputError
 from .grey_levels import MAX_FILE_BYTES, check_pixel_count, grey_levels
 from .pictures import picture_levels, read_picture
-from .radiograph_warnings import pixel_warnings
+from .radiograph_warnings import PIXEL_FAULTS, pixel_warnings
+
+NOT_A_FRONTAL_CHEST = "The image may not be an ordinary frontal chest radiograph"
+_VIEW_FAULTS = (LATERAL, OTHER_BODY_PART, OTHER_MODALITY, FOR_PROCESSING, *PIXEL_FAULTS)
 
 # Files that usually lie beside images. Anything else is tried, so that it gets a report or an error.
 _OTHER_SUFFIXES = {
@@ -34,6 +38,12 @@ class Radiograph:
     pixels: np.ndarray = field(repr=False)
     """float32 [H, W] in 0..1, upright, bones bright."""
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def review_reasons(self) -> list[str]:
+        """Why any report on it needs review."""
+        faults = [warning.partition(";")[0] for warning in self.warnings if warning.startswith(_VIEW_FAULTS)]
+        return [f"{NOT_A_FRONTAL_CHEST}: {'; '.join(faults)}."] if faults else []
 
 
 def read_radiograph(source: Any) -> Radiograph:

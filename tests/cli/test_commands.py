@@ -35,6 +35,7 @@ def test_one_bad_file_gets_its_own_line_and_the_rest_their_reports(phantom_run, 
     status, lines = json_lines(capsys, "generate", phantom_run, tmp_path, tmp_path / "gone.png", "--json")
 
     good = {"path", "report", "findings", "diagnosed", "observations", "points", "untrained_findings", "warnings"}
+    good |= {"needs_review", "review_reasons"}
     bad = {"path", "error"}
     assert (status, [set(line) for line in lines]) == (1, [good, bad, good, bad])
     assert len(lines[0]["findings"]) == 14
