@@ -66,14 +66,18 @@ class Anatomy:
         return field * _ramp((dome - _Y) / 0.02) * (1 - self.heart)
 
 
-def draw_chest(findings: list[str], rng: np.random.Generator) -> tuple[np.ndarray, dict[str, Lesion]]:
-    """An 8-bit image with `findings`, and the lesion of each."""
+def draw_chest(
+    findings: list[str], rng: np.random.Generator, faintest: float = 1.0
+) -> tuple[np.ndarray, dict[str, Lesion]]:
+    """An 8-bit image with `findings`, and the lesion of each. A lesion keeps from `faintest` to all of its contrast."""
     while True:
         anatomy = Anatomy(rng)
         lesions = {name: LESIONS[name](anatomy, rng) for name in findings}
         if all(_is_small(lesion.mask) for lesion in lesions.values()):
             break
-    pixels = anatomy.pixels + sum(lesion.change for lesion in lesions.values())
+    # From a generator of their own, so that `faintest` changes nothing else.
+    contrasts = rng.spawn(1)[0].uniform(faintest, 1, len(lesions)).tolist()
+    pixels = anatomy.pixels + sum(each.change * kept for each, kept in zip(lesions.values(), contrasts, strict=True))
     exposed = pixels * rng.uniform(0.92, 1.08) + rng.uniform(-0.03, 0.03) + rng.normal(0, 0.012, pixels.shape)
     return (exposed.clip(0, 1) * 255).round().astype(np.uint8), lesions
 

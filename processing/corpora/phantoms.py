@@ -51,8 +51,8 @@ class Phantom:
     report: str
 
 
-def draw_phantom(findings: list[str], rng: np.random.Generator) -> Phantom:
-    pixels, lesions = draw_chest(findings, rng)
+def draw_phantom(findings: list[str], rng: np.random.Generator, faintest: float = 1.0) -> Phantom:
+    pixels, lesions = draw_chest(findings, rng, faintest)
     sentences = [
         rng.choice(affirming).format(**lesions[finding].place) if finding in lesions else rng.choice(denying)
         for finding, (affirming, denying) in _SENTENCES.items()
@@ -70,7 +70,12 @@ def choose_findings(rng: np.random.Generator, pair: tuple[str, str] | None = Non
 
 
 def write_phantoms(
-    folder: Path, count: int, seed: int = 0, pair: tuple[str, str] | None = None, coupling: float = 1.0
+    folder: Path,
+    count: int,
+    seed: int = 0,
+    pair: tuple[str, str] | None = None,
+    coupling: float = 1.0,
+    faintest: float = 1.0,
 ) -> None:
     """Write `studies.csv`, `images/` and `masks/`. `pair` co-occurs in training and validation, but not in test."""
     if pair is not None and (pair[0] == pair[1] or not set(pair) <= set(PHANTOM_FINDINGS)):
@@ -81,7 +86,7 @@ def write_phantoms(
     rows = []
     for number, split in enumerate(tqdm((splits + ["test"] * count)[:count], desc="Drawing phantoms")):
         rng = np.random.default_rng([seed, number])
-        phantom = draw_phantom(choose_findings(rng, None if split == "test" else pair, coupling), rng)
+        phantom = draw_phantom(choose_findings(rng, None if split == "test" else pair, coupling), rng, faintest)
         study = f"phantom-{number:05d}"
         Image.fromarray(phantom.pixels).save(folder / "images" / f"{study}.png", compress_level=1)
         for finding, mask in phantom.masks.items():

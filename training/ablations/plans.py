@@ -17,7 +17,7 @@ from cofe.training.recipes.settings import ReadingSettings, Settings
 SHIPPED = Path(__file__).parent
 # Rows are compared study by study, as one labeler reads them.
 _COMMON: tuple[str, ...] = ("data", "labeler", "phantoms", "phantom_pair", "phantom_coupling", "evaluation_split")
-_COMMON += tuple(ReadingSettings.model_fields)
+_COMMON += ("phantom_faintest", *ReadingSettings.model_fields)
 
 
 class _RowEntry(Settings):

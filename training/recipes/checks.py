@@ -25,6 +25,7 @@ _ALWAYS_READ = {
     *ExecutionSettings.model_fields,
     *ReadingSettings.model_fields,
     *("data", "labeler", "phantoms", "phantom_pair", "phantom_coupling", "seed", "precision", "cache_frozen_layers"),
+    "phantom_faintest",
     *("epochs", "batch_size", "gradient_accumulation_steps", "learning_rate", "image_learning_rate", "weight_decay"),
     *("schedule", "step_factor", "step_epochs", "min_learning_rate"),
     *("max_report_tokens", "num_beams", "length_penalty", "evaluation_split", "meteor"),

@@ -32,6 +32,7 @@ class DataSettings(Settings):
     phantoms: NonNegativeInt = Field(0, description="with no data, draw this many phantoms")
     phantom_pair: tuple[str, str] | None = Field(None, description="two findings that co-occur, except in test")
     phantom_coupling: Share = Field(1.0, description="how often the second of that pair copies the first")
+    phantom_faintest: Share = Field(1.0, description="a lesion keeps from this share of its contrast to all of it")
 
     @field_validator("phantom_pair")
     @classmethod

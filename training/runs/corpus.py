@@ -74,6 +74,8 @@ def _phantoms(recipe: Recipe, folder: RunFolder) -> Path:
         "pair": recipe.phantom_pair,
         "coupling": recipe.phantom_coupling,
     }
+    if recipe.phantom_faintest < 1:  # stored runs' fingerprints were made without it
+        options["faintest"] = recipe.phantom_faintest
 
     stage = StageRecord("phantoms", fingerprint(options), ("phantoms",))
 

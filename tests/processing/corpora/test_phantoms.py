@@ -20,6 +20,16 @@ def test_a_lesion_is_small_and_on_the_side_that_the_report_names(finding):
         assert on_patients_right == ("right" in phantom.report)
 
 
+def test_fainter_phantoms_differ_only_in_their_lesions_contrast():
+    kept = []
+    for seed in range(12):
+        plain, faint = (draw_phantom(["Lung Lesion"], np.random.default_rng(seed), least) for least in (1, 0.2))
+        mask = plain.masks["Lung Lesion"]
+        assert faint.report == plain.report and (faint.pixels == plain.pixels)[~mask].all()
+        kept.append(1 - (plain.pixels.astype(int) - faint.pixels).max() / 128)  # a nodule adds about half of white
+    assert 0.1 < min(kept) < 0.45 and 0.8 < max(kept) <= 1
+
+
 def test_the_labeler_reads_the_truth_from_the_varied_reports():
     generators = [np.random.default_rng(seed) for seed in range(150)]
     drawn = [draw_phantom(choose_findings(rng), rng) for rng in generators]
