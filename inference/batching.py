@@ -5,14 +5,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import IO, NamedTuple
 
-from cofe.inference.generating import FileResult, describe_prediction
+from cofe.inference.generating import FileResult, describe_prediction, study_warnings
 from cofe.inference.report_model import ReportModel
-from cofe.processing.corpora.views import frontal_score
-from cofe.processing.dicom_header import FOR_PROCESSING, LATERAL
 from cofe.processing.errors import InputError
-from cofe.processing.radiograph_warnings import NO_LUNGS
 from cofe.processing.radiographs import Radiograph, read_radiograph
-from cofe.processing.study import Study
+from cofe.processing.study import Study, study_of_views
 
 # How long a batch that is not full waits for one more study.
 _LINGER_SECONDS = 0.02
@@ -40,12 +37,12 @@ class Batcher:
     def __init__(self, model: ReportModel) -> None:
         self.model = model
         self.thread = ThreadPoolExecutor(1, "cofe-model")
-        self._waiting: SimpleQueue[tuple[Sequence[Upload], Future[FileResult]]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Sequence[Upload], str, Future[FileResult]]] = SimpleQueue()
 
-    def submit(self, uploads: Sequence[Upload]) -> Future[FileResult]:
+    def submit(self, uploads: Sequence[Upload], indication: str = "") -> Future[FileResult]:
         """The result for one study's files. One that cannot be read fails this study alone, with an InputError."""
         answer: Future[FileResult] = Future()
-        self._waiting.put((uploads, answer))
+        self._waiting.put((uploads, indication, answer))
         self.thread.submit(self._run_until, answer)
         return answer
 
@@ -73,12 +70,12 @@ class Batcher:
         batch: list[_Ready] = []
         for _ in range(2 * self.model.batch_size):  # bounded, or a stream of bad files would hold the good ones up
             try:
-                uploads, answer = self._waiting.get(block=bool(batch), timeout=_LINGER_SECONDS)
+                uploads, indication, answer = self._waiting.get(block=bool(batch), timeout=_LINGER_SECONDS)
             except Empty:
                 break
             if answer.set_running_or_notify_cancel():
                 try:
-                    batch.append(_Ready(answer, *self._read_study(uploads)))
+                    batch.append(_Ready(answer, *self._read_study(uploads, indication)))
                 except InputError as error:
                     answer.set_exception(InputError(str(error)))  # without its traceback, which holds the file's bytes
                 except Exception as error:
@@ -87,17 +84,14 @@ class Batcher:
                 break
         return batch
 
-    def _read_study(self, uploads: Sequence[Upload]) -> tuple[str, Study, list[str]]:
-        views = sorted((self._read_view(upload, len(uploads) > 1) for upload in uploads), key=lambda view: view[0])
-        _, names, images = zip(*views, strict=True)
-        choice = f"of the study's {len(names)} files, {names[0]} looks most like a frontal view, and was taken as it"
-        return names[0], Study(images), images[0].warnings + [choice] * (len(names) > 1)
+    def _read_study(self, uploads: Sequence[Upload], indication: str) -> tuple[str, Study, list[str]]:
+        study, order = study_of_views(map(_read_view, uploads), self.model.shrink, indication=indication)
+        names = [uploads[at].name for at in order]
+        return names[0], study, study_warnings(self.model, study, names)
 
-    def _read_view(self, upload: Upload, has_rivals: bool) -> tuple[tuple[float, ...], str, Radiograph]:
-        """The first of the three is lowest for the view that is most likely frontal."""
-        try:
-            image = read_radiograph(upload.file.read())
-        except InputError as error:
-            raise InputError(f"{upload.name}: {error}") from None
-        faults = [fault in image.warnings for fault in (LATERAL, FOR_PROCESSING, NO_LUNGS)]
-        return (*faults, -frontal_score(image.pixels) if has_rivals else 0), upload.name, self.model.shrink(image)
+
+def _read_view(upload: Upload) -> Radiograph:
+    try:
+        return read_radiograph(upload.file.read())
+    except InputError as error:
+        raise InputError(f"{upload.name}: {error}") from None

@@ -21,6 +21,7 @@ from cofe.processing.errors import InputError
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
+from cofe.processing.study_inputs import UNKNOWN_INDICATION, indication_ids, lateral_pixel_values
 from cofe.processing.vocabulary import vocabulary_of
 from cofe.review import near_threshold
 
@@ -36,12 +37,34 @@ class CoFEReportModel(ReportModel):
         self.workers = default_workers(model.device)
         self.vocabulary = vocabulary_of(model.config)
         self.untrained_findings = tuple(getattr(model.config, "untrained_findings", ()))
+        self.takes_lateral = getattr(processor, "takes_lateral", False)
+        self.takes_indication = bool(getattr(processor, "indication_words", ()))
         self.thresholds = model.discriminator.thresholds.float().sigmoid().cpu().numpy()
 
     def generate(self, studies: Sequence[Study], *, embed: bool = False, **generation: Any) -> list[Prediction]:
         frontals = [self.shrink(study.frontal()) for study in studies]
         pixels = self.processor.image_processor(frontals, return_tensors="pt")["pixel_values"]
-        return list(map(Prediction.of_image, self.write(pixels, embed=embed, **generation), frontals))
+        predictions = self.write(pixels, embed=embed, **self.evidence(studies), **generation)
+        return list(map(Prediction.of_image, predictions, frontals))
+
+    def evidence(self, studies: Sequence[Study]) -> dict[str, Tensor]:
+        """What their laterals and indications say, as an argument for `write`; empty if it reads none of them."""
+        processor, arrays = self.processor, {}
+        if self.takes_lateral and any(study.has_lateral for study in studies):
+            laterals = [study.views[1] if study.has_lateral else None for study in studies]
+            arrays["lateral_pixel_values"] = lateral_pixel_values(laterals, processor.image_processor)
+        if self.takes_indication:
+            indications = [study.indication for study in studies]
+            arrays["indication_ids"] = indication_ids(indications, processor.indication_words)
+        if not arrays:
+            return {}
+        with self._evaluating():
+            return {"evidence": self.model.weigh(**BatchFeature(arrays, tensor_type="pt").to(self.model.device))}
+
+    def ignored(self, study: Study) -> list[str]:
+        is_read = self.takes_indication and study.indication.strip()
+        is_unknown = is_read and not indication_ids([study.indication], self.processor.indication_words).any()
+        return super().ignored(study) + ([UNKNOWN_INDICATION] if is_unknown else [])
 
     def write(self, images: Tensor, *, embed: bool = False, **generation: Any) -> list[Prediction]:
         """From pixel values, or from what the frozen layers make of them. Those layers run once for all results."""
@@ -50,7 +73,7 @@ class CoFEReportModel(ReportModel):
         generation = self._within_reach(generation, prompts["input_ids"].shape[1])
         with self._evaluating():
             states = self._states(images)
-            diagnosis = diagnose(model.discriminator, states, model.config)
+            diagnosis = diagnose(model.discriminator, states, model.config, generation.get("evidence"))
             embeddings = self._embeddings(states) if embed else [None] * len(states)
             ids = model.generate(**prompts, image_states=states, **generation)
         reports, probabilities = self.processor.post_process_image_text_to_text(ids), diagnosis.logits.sigmoid().cpu()

@@ -55,8 +55,12 @@ def map_studies(
 ) -> list[Result]:
     """`work` of each batch. The processes share whole batches, so their number changes nothing."""
 
+    def shrunk(study: Study) -> Study:
+        views = study.views[: 2 if model.takes_lateral else 1]
+        return replace(study, views=tuple(model.shrink(read_radiograph(view)) for view in views))
+
     def read(batch: Sequence[Study]) -> Sequence[Study]:
-        return [replace(study, views=(model.shrink(study.frontal()),)) for study in batch] if model.workers else batch
+        return list(map(shrunk, batch)) if model.workers else batch
 
     return shared_map(work, in_batches(studies, model.batch_size), description, read, model.workers)
 
@@ -107,6 +111,14 @@ def describe_prediction(result: FileResult, model: ReportModel, prediction: Pred
     is_empty = not any(character.isalpha() for character in prediction.report)
     result["warnings"] = [*warnings, *[_EMPTY] * is_empty]
     result["needs_review"], result["review_reasons"] = prediction.needs_review, prediction.review_reasons
+
+
+def study_warnings(model: ReportModel, study: Study, names: Sequence[str]) -> list[str]:
+    """For a study from `study_of_views`, whose views have these `names`: which was taken as what, and what was not."""
+    choice = f"of the study's {len(names)} files, {names[0]} looks most like a frontal view, and was taken as it"
+    if study.has_lateral and model.takes_lateral:
+        choice += f", and {names[1]} as the lateral"
+    return [*study.frontal().warnings, *model.ignored(study), *[choice] * (len(names) > 1)]
 
 
 def _resumable_if_outside(model: ReportModel, task: object) -> AbstractContextManager[ReportModel]:

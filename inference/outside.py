@@ -51,6 +51,8 @@ class OutsideModel(ReportModel):
 
 
 class FunctionModel(OutsideModel):
+    takes_lateral = takes_indication = True  # it is given the whole study
+
     def __init__(self, function: Callable[[list[Study]], Any], name: str, origin: Origin) -> None:
         self.function, self.name, self.origin = function, name, origin
         self.batch_size = getattr(function, "batch_size", self.batch_size)

@@ -13,6 +13,7 @@ from cofe.inference.text_review import text_reasons
 from cofe.observations import Observation
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
+from cofe.processing.study_inputs import IGNORED_INDICATION, IGNORED_LATERAL
 from cofe.processing.vocabulary import CHEXPERT, Vocabulary
 
 
@@ -52,7 +53,8 @@ class ReportModel(ABC):
     """`thresholds` [findings] are the probabilities above which it diagnoses each finding of `vocabulary`."""
 
     batch_size = 16
-    workers = 0  # processes that read and `shrink` a corpus's frontal images ahead of it
+    workers = 0  # processes that read and `shrink` a corpus's images ahead of it
+    takes_lateral = takes_indication = False
     vocabulary: Vocabulary = CHEXPERT
     thresholds: np.ndarray | None = None
     untrained_findings: tuple[str, ...] = ()
@@ -62,6 +64,11 @@ class ReportModel(ABC):
     @abstractmethod
     def generate(self, studies: Sequence[Study], *, embed: bool = False, **generation: Any) -> list[Prediction]:
         """One prediction for each study of a batch. `generation` goes to the model's own `generate()`."""
+
+    def ignored(self, study: Study) -> list[str]:
+        """A warning for each part of the study that `generate` passes over."""
+        lateral = [IGNORED_LATERAL] if study.has_lateral and not self.takes_lateral else []
+        return lateral + ([IGNORED_INDICATION] if study.indication.strip() and not self.takes_indication else [])
 
     def shrink(self, image: Radiograph) -> Radiograph:
         """No more of the image than it reads, so that a batch which waits for `generate` takes little memory."""

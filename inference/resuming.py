@@ -34,7 +34,7 @@ def origin_of(source: str) -> Origin:
 
 def study_key(study: Study) -> str:
     """The same for the same study with the same images. It gives away nothing of either."""
-    digest = hashlib.sha256(os.fsencode(study.id))
+    digest = hashlib.sha256(os.fsencode(study.id) + study.indication.encode(errors="replace"))
     for view in study.views:
         if isinstance(view, Radiograph):
             digest.update((view.pixels * 255).round().astype(np.uint8).tobytes())
@@ -73,6 +73,7 @@ class _KeepingModel(ReportModel):
 
     def __init__(self, model: ReportModel, task: object) -> None:
         self.model, self.name, self.batch_size = model, model.name, model.batch_size
+        self.takes_lateral, self.takes_indication = model.takes_lateral, model.takes_indication
         origin = model.origin or Origin(model.name)
         self._version = origin.version
         self._file: Path | None = None

@@ -4,7 +4,7 @@ import asyncio
 import json
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, File, Request, UploadFile
+from fastapi import Depends, FastAPI, File, Form, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
@@ -61,15 +61,18 @@ def build_app(batcher: Batcher, token: str | None, max_megabytes: int, max_queue
         return {"status": "ok"}
 
     @app.post("/v1/reports", responses=_REFUSALS, dependencies=dependencies)
-    async def reports(files: Annotated[list[UploadFile], _FILES]) -> dict[str, Any]:
+    async def reports(
+        files: Annotated[list[UploadFile], _FILES], indication: Annotated[str, Form()] = ""
+    ) -> dict[str, Any]:
         """What `cofe generate --json` prints, for one study: its `report`, `observations`, `findings` and `warnings`.
 
-        `paths` are the files' names, and `path` is the one that was taken as the frontal view.
+        `paths` are the files' names, and `path` is the one that was taken as the frontal view. `indication` says why
+        the study was asked for.
         """
         if len(files) > MAX_IMAGES:
             raise InputError(f"the request has {len(files)} files; send one study, of at most {MAX_IMAGES}")
         uploads = [Upload(file.filename or "the upload", file.file) for file in files]
-        result = await asyncio.wrap_future(batcher.submit(uploads))
+        result = await asyncio.wrap_future(batcher.submit(uploads, indication))
         return {**result, "paths": [upload.name for upload in uploads]}
 
     if isinstance(batcher.model, CoFEReportModel):

@@ -33,6 +33,8 @@ class CoFEConfig(PreTrainedConfig):
         counts_as: From a finding to the more general one that it also affirms.
         untrained_findings: Those of which training had no case.
         vocabulary: The findings' words, where they are not CheXpert's.
+        takes_lateral: Whether a lateral view adds to the discriminator's logits.
+        indication_vocab_size: The words of an indication that add to them; 0 if it takes no indication.
         donor_classes: The classes for which the model holds an average image, for `explain`.
         prompt_length: The number of learnable prompt embeddings.
         image_token_id, finding_token_id, prompt_token_id: The placeholders that `forward` fills.
@@ -65,6 +67,8 @@ class CoFEConfig(PreTrainedConfig):
     counts_as: dict[str, str] | None = None
     untrained_findings: Sequence[str] = ()
     vocabulary: dict[str, Any] | None = None
+    takes_lateral: bool = False
+    indication_vocab_size: int = 0
     donor_classes: Sequence[str] = ()
     prompt_length: int = 0
     image_token_id: int = 0

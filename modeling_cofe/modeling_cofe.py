@@ -13,6 +13,7 @@ from .configuration_cofe import CoFEConfig
 from .contrast import Contrast
 from .discriminator import Discriminator
 from .explanation import Explanation, explain_diagnosis
+from .fusion import IndicationReader, LateralReader
 from .image_encoder import ImageEncoder, ImageStem, visual_tokens
 from .losses import IGNORE_INDEX, report_generation_loss, total_loss
 from .observations import SLOT_VALUES, UNSAID, Observed, diagnose, observations_of, observed
@@ -65,6 +66,8 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         self.image_stem = ImageStem(config.vision_config, config.frozen_image_layers)
         self.image_encoder = ImageEncoder(config.vision_config, config.frozen_image_layers)
         self.discriminator = Discriminator(config)
+        self.lateral_reader = LateralReader(config) if config.takes_lateral else None
+        self.indication_reader = IndicationReader(config) if config.indication_vocab_size else None
         self.language_model = AutoModelForCausalLM.from_config(config.text_config)
         width = self.get_input_embeddings().embedding_dim
         self.visual_projection = nn.Linear(config.vision_hidden_size, width)
@@ -97,6 +100,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         """The frozen parts get no gradient and no dropout in either mode."""
         super().train(mode)
         frozen: list[nn.Module] = [self.image_stem, self.discriminator]
+        frozen += [reader for reader in (self.lateral_reader, self.indication_reader) if reader is not None]
         if self.contrast is not None:
             frozen += [self.contrast.momentum_image_encoder, self.contrast.momentum_embedder]
         for part in frozen:
@@ -111,6 +115,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         *,
         position_ids: Tensor | None = None,
         image_states: Tensor | None = None,
+        lateral_pixel_values: Tensor | None = None,
+        indication_ids: Tensor | None = None,
+        evidence: Tensor | None = None,
         labels: Tensor | None = None,
         finding_labels: Tensor | None = None,
         text_input_ids: Tensor | None = None,
@@ -126,6 +133,8 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         Args:
             input_ids, pixel_values, attention_mask, labels: As the processor gives them.
             image_states: The output of `image_stem`, in place of `pixel_values`.
+            lateral_pixel_values, indication_ids: As the processor gives them. They bear on the findings' slots.
+            evidence: What `weigh` makes of those two, in their place.
             finding_labels: [batch, findings], the true findings for the prompt's slots, in training.
             text_input_ids, text_attention_mask: The reports as the text encoder's tokens, for L_IRC and L_CF.
             counterfactual_rows: [pairs], the studies whose counterfactual images follow the batch's own.
@@ -137,6 +146,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             raise ValueError("finding_labels are for training; at inference the discriminator predicts the findings")
         rows = input_ids.new_zeros(0) if counterfactual_rows is None else counterfactual_rows
         images = self._encode_images(input_ids, pixel_values, image_states, len(rows))
+        if images is not None and finding_labels is None:
+            evidence = self.weigh(lateral_pixel_values, indication_ids) if evidence is None else evidence
+            finding_labels = self._diagnose(images.states, evidence)
         embeddings = self._embed(input_ids, images, finding_labels, kept_patches)
         kwargs |= {"inputs_embeds": embeddings, "position_ids": position_ids, "return_dict": True}
         if labels is None:
@@ -158,15 +170,40 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         return CoFEOutput(loss=loss, **dict(zip(LOSSES, terms, strict=True)), **output)
 
     @torch.no_grad()
-    def predict_findings(self, pixel_values: Tensor) -> Tensor:
-        """[batch, classes]: the discriminator's probability for each of `config.class_names`."""
-        return self.discriminator(self.image_stem(pixel_values)).sigmoid()
+    def weigh(self, lateral_pixel_values: Tensor | None = None, indication_ids: Tensor | None = None) -> Tensor | None:
+        """[batch, 2, classes]: the evidence of the rest of each study, as `fused` takes it; None if there is none."""
+        if (given := indication_ids if lateral_pixel_values is None else lateral_pixel_values) is None:
+            return None
+        evidence = torch.zeros(len(given), 2, len(self.config.class_names), device=given.device)
+        if lateral_pixel_values is not None:
+            if (reader := self.lateral_reader) is None:
+                raise ValueError("this model takes no lateral view; use the processor saved with the model")
+            if (has := lateral_pixel_values.flatten(1).any(dim=1)).any():
+                states = self._once_per_image(self.image_stem, lateral_pixel_values[has])
+                tokens = visual_tokens(self.discriminator.encoder(states), self.config.patch_grid, reader.grid)
+                evidence[has, 0], evidence[has, 1] = reader.frontal_weight.float(), reader(tokens)
+        if indication_ids is not None:
+            if self.indication_reader is None:
+                raise ValueError("this model takes no indication; use the processor saved with the model")
+            evidence[:, 1] += self.indication_reader(indication_ids)
+        return evidence
 
     @torch.no_grad()
-    def observe(self, pixel_values: Tensor) -> list[Observed]:
-        """For each image, the findings that its report affirms, and where they are."""
+    def predict_findings(
+        self, pixel_values: Tensor, lateral_pixel_values: Tensor | None = None, indication_ids: Tensor | None = None
+    ) -> Tensor:
+        """[batch, classes]: the discriminator's probability for each of `config.class_names`."""
+        evidence = self.weigh(lateral_pixel_values, indication_ids)
+        return diagnose(self.discriminator, self.image_stem(pixel_values), self.config, evidence).logits.sigmoid()
+
+    @torch.no_grad()
+    def observe(
+        self, pixel_values: Tensor, lateral_pixel_values: Tensor | None = None, indication_ids: Tensor | None = None
+    ) -> list[Observed]:
+        """For each study, the findings that its report affirms, and where they are."""
         config, findings = self.config, self.config.class_names[:-1]
-        diagnosis = diagnose(self.discriminator, self.image_stem(pixel_values), config)
+        evidence = self.weigh(lateral_pixel_values, indication_ids)
+        diagnosis = diagnose(self.discriminator, self.image_stem(pixel_values), config, evidence)
         points = [None] * len(pixel_values) if diagnosis.places is None else diagnosis.places.points
         pairs = zip(observations_of(diagnosis, findings), points, strict=True)
         return [observed(*pair, findings, config.untrained_findings) for pair in pairs]
@@ -277,7 +314,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             return self.get_input_embeddings()(input_ids)
         tokens = images.tokens[: len(input_ids)]
         visual = visual_tokens(tokens, self.config.patch_grid, self.config.visual_grid, kept_patches)
-        return self._fill_prompt(input_ids, visual, self._diagnose(images.states) if findings is None else findings)
+        return self._fill_prompt(input_ids, visual, findings)
 
     def _write(
         self, labels: Tensor, mask: Tensor | None, logits_to_keep: int | None, **inputs: Any
@@ -296,10 +333,12 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             output = self.language_model(attention_mask=mask, **inputs)
         return output, report_generation_loss(output.logits.squeeze(0), labels, reduction)
 
-    def _diagnose(self, image_states: Tensor) -> Tensor | None:
+    def _diagnose(self, image_states: Tensor, evidence: Tensor | None) -> Tensor | None:
         """[batch, findings]: what the discriminator puts in the prompt's slots; None if it has none."""
         if self.finding_embeddings is None:
             return None
+        if evidence is not None:  # studies with the same frontal may differ in the rest
+            return diagnose(self.discriminator, image_states, self.config, evidence).slots
         return self._once_per_image(
             lambda states: diagnose(self.discriminator, states, self.config).slots, image_states
         )

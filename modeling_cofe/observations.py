@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .discriminator import UNTRAINED_LOGIT, Discriminator
 from .finding_map import Places, read_places
+from .fusion import fused
 
 # As in the vocabulary, which this file cannot import both here and in a flat Hub repository.
 _SIDES, _ZONES = (None, "left", "right", "bilateral"), (None, "upper", "middle", "lower")
@@ -38,6 +39,7 @@ class Diagnosis(NamedTuple):
     logits: Tensor  # [batch, classes]
     slots: Tensor  # [batch, findings]
     places: Places | None  # from a discriminator that has maps
+    unseen: Tensor | None = None  # [batch, findings]: true where the frontal view alone would deny the finding
 
 
 def slot_of(side: Any, zone: Any) -> Any:
@@ -49,9 +51,16 @@ def place_of(slot: int) -> tuple[str | None, str | None]:
     return _SIDES[side], _ZONES[zone]
 
 
-def diagnose(discriminator: Discriminator, image_states: Tensor, config: Any) -> Diagnosis:
+def diagnose(
+    discriminator: Discriminator, image_states: Tensor, config: Any, evidence: Tensor | None = None
+) -> Diagnosis:
+    """`evidence` is that of the rest of the study. A finding is placed only where the frontal view shows it."""
+
+    def weighed(logits: Tensor) -> Tensor:
+        return logits if evidence is None else fused(logits, evidence, discriminator.kinds)
+
     if getattr(discriminator, "locator", None) is None:  # a released model's own code has no such part
-        logits = discriminator(image_states)
+        logits = weighed(discriminator(image_states))
         return Diagnosis(logits, (discriminator.margins(logits)[:, :-1] > 0).long(), None)
     maps, findings = discriminator.maps(image_states), config.class_names[:-1]
     has_side, has_zone = (
@@ -59,11 +68,12 @@ def diagnose(discriminator: Discriminator, image_states: Tensor, config: Any) ->
         for names in (config.sided_findings, config.zoned_findings)
     )
     places = read_places(maps, has_side, has_zone, config.place_confidence)
-    margins = discriminator.margins(maps.logits)[:, :-1]
-    slots = torch.where(margins > 0, slot_of(places.sides, places.zones), DENIED)
+    logits, unseen = weighed(maps.logits), discriminator.margins(maps.logits)[:, :-1] <= -_DOUBT
+    margins = discriminator.margins(logits)[:, :-1]
+    slots = torch.where(margins > 0, slot_of(places.sides * ~unseen, places.zones * ~unseen), DENIED)
     if config.targets == "located":
         slots[(margins <= 0) & ((margins > -_DOUBT) | (maps.logits[:, :-1] < UNTRAINED_LOGIT / 2))] = UNSAID
-    return Diagnosis(maps.logits, slots, places)
+    return Diagnosis(logits, slots, places, unseen)
 
 
 def observations_of(diagnosis: Diagnosis, findings: Sequence[str]) -> list[list[Observation]]:
@@ -71,7 +81,9 @@ def observations_of(diagnosis: Diagnosis, findings: Sequence[str]) -> list[list[
 
     def observation(image: int, index: int, slot: int) -> Observation:
         side, zone = place_of(slot)
-        point, box = (None, None) if places is None else (_rounded(part[image, index]) for part in places[2:])
+        point = box = None
+        if places is not None and not (diagnosis.unseen is not None and diagnosis.unseen[image, index]):
+            point, box = (_rounded(part[image, index]) for part in places[2:])
         chance = round(probabilities[image][index], 4)
         return Observation(finding=findings[index], probability=chance, side=side, zone=zone, point=point, box=box)
 

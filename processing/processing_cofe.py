@@ -1,5 +1,6 @@
 """The processor: radiographs, and reports for training, to the model's inputs; generated tokens to reports."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from transformers import BatchFeature, ProcessorMixin
 from .chat import CHAT_TEMPLATE, are_chats, chat_images
 from .image_processing_cofe import flatten_images
 from .prompts import FINDING_TOKEN, IMAGE_TOKEN, PAPER_INSTRUCTION, PROMPT_TOKEN, PROMPTS, REPORT_TOKEN
+from .study_inputs import IGNORED_INDICATION, indication_ids, lateral_pixel_values, paired_views
 from .vocabulary import CHEXPERT
 
 FORMAT_VERSION = 1
@@ -26,6 +28,8 @@ class CoFEProcessor(ProcessorMixin):
         image_seq_length: The model's `config.image_seq_length`.
         max_report_tokens: A longer training report is cut to this, and gets no end token.
         finding_slots: The findings of the model's vocabulary.
+        takes_lateral: Whether the model reads a lateral view.
+        indication_words: The words that it knows in an indication; none if it reads no indication.
     """
 
     image_processor: Any
@@ -42,6 +46,8 @@ class CoFEProcessor(ProcessorMixin):
         chat_template: str | None = None,
         format_version: int = FORMAT_VERSION,
         finding_slots: int = len(CHEXPERT.findings),
+        takes_lateral: bool = False,
+        indication_words: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -51,6 +57,8 @@ class CoFEProcessor(ProcessorMixin):
             raise ValueError(f"prompt is {prompt!r}; choose one of {PROMPTS}")
         self.prompt = prompt
         self.finding_slots = finding_slots
+        self.takes_lateral = takes_lateral
+        self.indication_words = list(indication_words)
         self.instruction = instruction
         self.image_seq_length = image_seq_length
         self.max_report_tokens = max_report_tokens
@@ -65,11 +73,16 @@ class CoFEProcessor(ProcessorMixin):
         padding: Any = True,
         videos: None = None,
         audio: None = None,
+        indication: str | Sequence[str | None] | None = None,
     ) -> BatchFeature:
         """Give `pixel_values`, `input_ids` and `attention_mask`; with `reports`, the training `labels` too.
 
         `images` are paths, PIL images, arrays or tensors. The prompt is learned, so `text` must be empty, or come
         from `apply_chat_template`. Batches are always padded, whatever `padding` says.
+
+        `[a, b]` is two studies. For a model that `takes_lateral`, `[[frontal, lateral], [frontal]]` is two as well,
+        and adds `lateral_pixel_values`; for others, nested lists are flattened. `indication`, one for each study,
+        adds `indication_ids`. Each is added only if some study has it.
         """
         if images is None:
             raise ValueError('pass the radiographs as images=..., and to a pipeline with text=""')
@@ -80,7 +93,8 @@ class CoFEProcessor(ProcessorMixin):
             images = chat_images(texts, list(flatten_images(images)))
         elif any(texts):
             raise ValueError('this model has a learned prompt and takes no text; pass text="" or leave it out')
-        pixel_values = self.image_processor(images, return_tensors=return_tensors)["pixel_values"]
+        studies = self.encode_studies(images, indication)
+        pixel_values = studies["pixel_values"]
         if reports is None:
             tokens = self.encode_prompts(len(pixel_values))
         else:
@@ -88,7 +102,27 @@ class CoFEProcessor(ProcessorMixin):
             if len(reports) != len(pixel_values):
                 raise ValueError(f"got {len(pixel_values)} images and {len(reports)} reports; pass one of each a study")
             tokens = self.encode_reports(reports)
-        return BatchFeature({**tokens, "pixel_values": pixel_values}, tensor_type=return_tensors)
+        return BatchFeature({**tokens, **studies}, tensor_type=return_tensors)
+
+    def encode_studies(self, images: Any, indication: str | Sequence[str | None] | None = None) -> dict[str, Any]:
+        """The arrays that hold the studies themselves, which are the arguments of the model's `observe`."""
+        laterals: list[Any] = []
+        if self.takes_lateral and (pairs := list(paired_views(images))):
+            images, laterals = map(list, zip(*pairs, strict=True))
+        arrays = {"pixel_values": self.image_processor(images)["pixel_values"]}
+        if any(lateral is not None for lateral in laterals):
+            arrays["lateral_pixel_values"] = lateral_pixel_values(laterals, self.image_processor)
+        indications = [indication] if isinstance(indication, str) else list(indication or ())
+        if not all(each is None or isinstance(each, str) for each in indications):
+            raise ValueError("an indication must be text, or None where a study has none")
+        if any(each and each.strip() for each in indications):
+            if len(indications) != (count := len(arrays["pixel_values"])):
+                raise ValueError(f"got {count} studies and {len(indications)} indications; pass one for each, or None")
+            if self.indication_words:
+                arrays["indication_ids"] = indication_ids(indications, self.indication_words)
+            else:
+                warnings.warn(IGNORED_INDICATION, stacklevel=3)
+        return arrays
 
     def encode_prompts(self, count: int) -> dict[str, list[list[int]]]:
         """The inference prompt, which is the same for every image and so needs no padding."""

@@ -23,8 +23,8 @@ from cofe.processing.study import Study
 from cofe.training.counterfactuals.pcss import Intervention
 from cofe.training.recipes.recipe import Recipe
 
-# The last three are how CoFETrainer and its collator talk to `forward`.
-_PRIVATE = {"self", "step", "counterfactual_rows", "kept_patches"}
+# The others are how CoFETrainer, its collator and ReportModel talk to `forward`.
+_PRIVATE = {"self", "step", "counterfactual_rows", "kept_patches", "evidence"}
 _RETURNED = {
     Corpus: ["name", "splits", "terms"],
     Explanation: list(inspect.get_annotations(Explanation)),
@@ -32,7 +32,7 @@ _RETURNED = {
     Labeler: ["label", "name"],
     RuleLabeler: ["explain"],
     Radiograph: ["pixels", "warnings"],
-    Study: ["id", "images", "patient", "report"],
+    Study: ["id", "images", "indication", "patient", "report"],
 }
 # Their keys are data, or belong to a library.
 _OPAQUE = {
