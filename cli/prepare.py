@@ -13,6 +13,8 @@ _COLUMNS = {
     "patient": "patient ids",
     "split": "train, validation or test",
     "view": "views, such as PA or lateral",
+    "lateral": "the paths of lateral views",
+    "indication": "indications: why each study was asked for",
 }
 
 

@@ -54,6 +54,8 @@ class Entry:
     # Absolute paths, the preferred one first. They are text because a Path costs several times the memory.
     frontal_images: list[str] = field(default_factory=list)
     unmarked_images: list[str] = field(default_factory=list)
+    lateral_images: list[str] = field(default_factory=list)
+    indication: str = ""
     # None where the corpus gives no split; otherwise as the corpus spells it.
     split: str | None = None
     # Where there is no report: from the source's name for a finding to 1 (present) or 0 (absent).
@@ -62,6 +64,7 @@ class Entry:
     # Filled in by the steps after reading.
     report: str = ""
     image_path: str = ""
+    lateral_path: str = ""
     image_warnings: tuple[str, ...] = ()
     labels: list[int] | None = None
     left_out: Reason | None = None
@@ -98,6 +101,6 @@ class ReadOptions:
 
     images: Path | None = None
     reports: Path | None = None
-    # From a role (image, report, id, patient, split, view) to the name of the column that plays it.
+    # From a role (image, report, id, patient, split, view, ...) to the name of the column that plays it.
     columns: dict[str, str] = field(default_factory=dict)
     names: Path | None = None

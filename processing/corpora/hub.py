@@ -69,13 +69,16 @@ def _studies(splits: dict[str, Any], source: Path, folder: Path | None, options:
         columns = find_columns(table, options)
         log_columns(table, columns)
         images = _image_files(dataset, columns.pop("image"), folder, options)
+        laterals: list[list[str]] = [[]] * len(images)
+        if "lateral" in columns:
+            laterals = _image_files(dataset, columns.pop("lateral"), folder, options)
         texts = {role: _texts(dataset, column) for role, column in columns.items()}
         for number, paths in enumerate(images):
             cells = {role: column[number] for role, column in texts.items()}
             # A dataset uploaded in one piece is all called "train", whatever its own split column says.
             if len(splits) > 1 or "split" not in cells:
                 cells["split"] = str(split)
-            studies.append(study_from_cells(cells, paths, f"{split}-{number}"))
+            studies.append(study_from_cells(cells, paths, f"{split}-{number}", laterals[number]))
     return studies
 
 

@@ -34,6 +34,8 @@ class ImageCheck:
     view: View | None = None
     # What the reader says: of the header, and of the pixels if they were decoded.
     warnings: tuple[str, ...] = ()
+    # Whether the header calls it a lateral view of the chest, which is then its only problem.
+    is_lateral: bool = False
 
 
 def check_image(path: str, *, decode: bool) -> ImageCheck:
@@ -52,7 +54,7 @@ def check_image(path: str, *, decode: bool) -> ImageCheck:
         except InputError as error:
             return ImageCheck(Reason.UNREADABLE_IMAGE, str(error))
     if objections := [warning for warning in said if warning in (OTHER_BODY_PART, LATERAL)]:
-        return ImageCheck(Reason.NO_FRONTAL, f"{path}: {objections[0]}")
+        return ImageCheck(Reason.NO_FRONTAL, f"{path}: {objections[0]}", is_lateral=objections == [LATERAL])
     return ImageCheck(view=view, warnings=tuple(said))
 
 

@@ -42,8 +42,11 @@ class Choice:
         self.study.image_path, self.study.image_warnings = path, self.images[path]
 
 
-def choose_images(studies: list[Entry], *, decode: bool) -> None:
-    """Take the image that is marked frontal, unless another is clearly more so; with no mark, the most frontal."""
+def choose_images(studies: list[Entry], *, decode: bool) -> dict[str, float | str]:
+    """Take the image that is marked frontal, unless another is clearly more so; with no mark, the most frontal.
+
+    It returns the scores of the images whose pixels it judged.
+    """
     decodes = decode or _is_small(studies)
     choices = []
     for study in tqdm(studies, desc="Checking images", unit=" studies", disable=None, leave=False):
@@ -53,7 +56,7 @@ def choose_images(studies: list[Entry], *, decode: bool) -> None:
         else:
             choices.append(choice)
 
-    # Most marks are right, so the other images of a study are decoded only where its first is in doubt.
+    # Most marks are right, so a study's other images are decoded only where its first is in doubt, or for a lateral.
     scores = _frontal_scores([next(iter(choice.images)) for choice in choices if choice.is_marked])
     scores |= _frontal_scores([path for choice in choices for path in _in_question(choice, scores)])
     doubtful = [choice for choice in choices if not _take_best(choice, scores)]
@@ -69,6 +72,7 @@ def choose_images(studies: list[Entry], *, decode: bool) -> None:
     if not decode:
         for study in studies:
             study.image_warnings = tuple(warning for warning in study.image_warnings if warning in _ALWAYS_REPORTED)
+    return scores
 
 
 def image_warnings(studies: list[Entry]) -> list[str]:
@@ -82,6 +86,7 @@ def image_warnings(studies: list[Entry]) -> list[str]:
 
 def _check_study(study: Entry, decode: bool) -> Choice:
     checks = {path: check_image(path, decode=decode) for path in (*study.frontal_images, *study.unmarked_images)}
+    study.lateral_images += [path for path, check in checks.items() if check.is_lateral]
     failures = [check for check in checks.values() if check.problem]
     usable = [path for path, check in checks.items() if not check.problem]
     # Raw detector values serve only where a study has nothing else.
@@ -101,7 +106,9 @@ def _in_question(choice: Choice, scores: dict[str, float | str]) -> list[str]:
     paths = list(choice.images)
     if not choice.is_marked:
         return paths
-    return [] if isinstance(score := scores[paths[0]], float) and score >= LEAST_SCORE_ALONE else paths[1:]
+    if not (isinstance(score := scores[paths[0]], float) and score >= LEAST_SCORE_ALONE):
+        return paths[1:]
+    return [] if choice.study.lateral_images else [path for path in paths[1:] if path in choice.study.unmarked_images]
 
 
 def _take_best(choice: Choice, scores: dict[str, float | str]) -> bool:
@@ -114,7 +121,8 @@ def _take_best(choice: Choice, scores: dict[str, float | str]) -> bool:
         return False
     first, best = next(iter(choice.images)), max(readable, key=readable.__getitem__)
     if choice.is_marked and first in readable:
-        choice.take(best if readable[best] >= max(LEAST_SCORE_ALONE, readable[first] + LEAST_LEAD) else first)
+        is_better = readable[best] >= max(LEAST_SCORE_ALONE, readable[first] + LEAST_LEAD)
+        choice.take(best if is_better and readable[first] < LEAST_SCORE_ALONE else first)
         return True
     choice.take(best)
     return readable[best] >= (LEAST_SCORE_ALONE if len(readable) == 1 else LEAST_SCORE_OF_BEST)

@@ -65,19 +65,18 @@ def read_kaggle(folder: Path, options: ReadOptions) -> RawCorpus:
 
     frontals: dict[str, list[str]] = defaultdict(list)
     unmarked: dict[str, list[str]] = defaultdict(list)
+    laterals: dict[str, list[str]] = defaultdict(list)
     for uid, filename, projection in read_columns(projections, ("uid", "filename", "projection")):
         # Copies of the corpus convert the images and keep the table, so the extension is not compared.
         path = on_disk.get(filename.split(".")[0], str(image_folder / filename))
         frontals.setdefault(uid, [])
-        if projection.lower() == "frontal":
-            frontals[uid].append(path)
-        elif projection.lower() != "lateral":
-            unmarked[uid].append(path)
+        {"frontal": frontals, "lateral": laterals}.get(projection.lower(), unmarked)[uid].append(path)
 
+    rows = read_columns(reports, ("uid", "findings", "impression"), optional=("indication",))
     studies = [
         # The corpus has one study a patient.
-        Entry(uid, uid, findings, impression, frontals.get(uid, []), unmarked.get(uid, []))
-        for uid, findings, impression in read_columns(reports, ("uid", "findings", "impression"))
+        Entry(uid, uid, findings, impression, frontals.get(uid, []), unmarked[uid], laterals[uid], indication)
+        for uid, findings, impression, indication in rows
     ]
     for uid in sorted(frontals.keys() - {study.id for study in studies}):
         studies.append(Entry(uid, uid, left_out=Reason.MISSING_REPORT, detail=f"listed in {projections.name} only"))
@@ -120,4 +119,5 @@ def _study(name: str, xml: bytes, on_disk: dict[str, str], images: Path) -> Entr
     text = {part.get("Label", "").upper(): "".join(part.itertext()) for part in root.iter("AbstractText")}
     stems = [image.get("id", "") for image in root.iter("parentImage")]
     paths = [on_disk.get(stem, f"{images}{os.sep}{stem}.png") for stem in stems]
-    return Entry(number, number, text.get("FINDINGS", ""), text.get("IMPRESSION", ""), unmarked_images=paths)
+    findings, impression, indication = (text.get(name, "") for name in ("FINDINGS", "IMPRESSION", "INDICATION"))
+    return Entry(number, number, findings, impression, unmarked_images=paths, indication=indication)

@@ -62,7 +62,9 @@ def assign_images(study: Entry, images: Iterable[tuple[str, View | None]]) -> No
     for path, view in sorted(images, key=lambda image: image[1] is not View.PA):
         if view is None:
             study.unmarked_images.append(path)
-        elif view is not View.OTHER:
+        elif view is View.OTHER:
+            study.lateral_images.append(path)
+        else:
             study.frontal_images.append(path)
 
 

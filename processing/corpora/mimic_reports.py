@@ -83,4 +83,4 @@ def _set_sections(study: Entry, content: bytes) -> None:
         study.leave_out(Reason.UNREADABLE_REPORT, f"s{study.id}.txt is not UTF-8 text")
         return
     sections = read_sections(text)
-    study.findings, study.impression = sections.findings, sections.impression
+    study.findings, study.impression, study.indication = sections.findings, sections.impression, sections.indication

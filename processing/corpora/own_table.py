@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from cofe.processing.corpora.entries import MAX_REPORT_BYTES, UNKNOWN_TERMS, Entry, RawCorpus, ReadOptions, Reason
@@ -31,8 +32,14 @@ USUAL_COLUMNS = {
     "patient": ("patient_id", "subject_id", "patient", "subject", "mrn", "pid", "patient_number", "patient_no"),
     "split": ("split", "subset", "partition", "set", "data_split"),
     "view": ("view", "view_position", "projection"),
+    "lateral": ("lateral_path", "lateral_image", "lateral_image_path", "lateral_file", "lateral_file_name"),
+    "indication": (
+        *("indication", "indications", "clinical_indication", "section_indication", "reason_for_exam"),
+        *("reason_for_study", "clinical_history", "clinical_information", "history"),
+    ),
 }
 _NAMES = re.compile(r"[\w /-]{0,40}([|;][\w /-]{0,40})*")
+_OBLIQUE = re.compile(r"oblique|swimmer|\b[lr](?:[alp]o|ld)\b", re.IGNORECASE)  # or decubitus
 _TEXT_FILE = re.compile(r"(.{1,300}\.(txt|xml|pdf|docx?|rtf))?", re.IGNORECASE)
 
 
@@ -102,7 +109,7 @@ def log_columns(table: Table, columns: dict[str, str]) -> None:
         logger.info("With no view column, a row's one image counts as frontal unless DICOM says not; see --view-column")
 
 
-def study_from_cells(cells: dict[str, str], images: list[str], default_id: str) -> Entry:
+def study_from_cells(cells: dict[str, str], images: list[str], default_id: str, laterals: Sequence[str] = ()) -> Entry:
     """`cells` goes from role to text."""
     study_id, patient, impression, view = (
         unless_missing(cells.get(role, "")) for role in ("id", "patient", "impression", "view")
@@ -111,10 +118,13 @@ def study_from_cells(cells: dict[str, str], images: list[str], default_id: str) 
     study = Entry(study_id, identifier(patient) or study_id, split=cells.get("split"))
     set_report(study, cells["report"])
     study.impression = clean_report(_as_text(impression)) or study.impression
+    study.indication = unless_missing(_as_text(cells.get("indication", ""))) or study.indication
+    study.lateral_images = list(laterals)
     if len(images) > 1 or (images and view and named_view(view) is None):
         study.unmarked_images = images
     elif named_view(view) is View.OTHER:
         study.leave_out(Reason.NO_FRONTAL, f"the view is {view}")
+        study.lateral_images += [] if _OBLIQUE.search(view) else images
     elif not images:
         study.leave_out(Reason.MISSING_IMAGE, "the row names no image")
     else:
@@ -128,7 +138,7 @@ def set_report(study: Entry, text: str) -> None:
         study.leave_out(Reason.REPORT_TOO_LONG, f"over {MAX_REPORT_BYTES:,} bytes")
         return
     sections = read_sections(_as_text(text), unheaded_is_findings=True)
-    study.findings, study.impression = sections.findings, sections.impression
+    study.findings, study.impression, study.indication = sections.findings, sections.impression, sections.indication
 
 
 def _lists_names(table: Table, column: str) -> bool:
@@ -169,7 +179,8 @@ def _table_studies(table: Table, options: ReadOptions, *, id_prefix: str, split:
     for row, paths, line in zip(table.rows, written, table.line_numbers, strict=True):
         cells = {role: row[column].strip() for role, column in columns.items()}
         default_id = id_prefix + (paths[0] if paths else f"{table.path.name}, line {line}")
-        study = study_from_cells(cells, [locate(path) for path in paths], default_id)
+        laterals = [locate(path) for path in _image_paths(unless_missing(cells.get("lateral", "")))]
+        study = study_from_cells(cells, [locate(path) for path in paths], default_id, laterals)
         if not study.split and split:
             study.split = split
         elif study.split is None and paths and table.path.name.startswith("metadata."):

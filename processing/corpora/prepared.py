@@ -12,6 +12,7 @@ from typing import TypedDict
 
 from cofe.processing.corpora.entries import SPLITS, Entry, RawCorpus, ReadOptions, Reason
 from cofe.processing.corpora.image_choice import choose_images, image_warnings
+from cofe.processing.corpora.laterals import choose_laterals
 from cofe.processing.corpora.layouts import absolute, read_corpus
 from cofe.processing.corpora.leaks import find_leaks, image_keys
 from cofe.processing.corpora.own_table import USUAL_COLUMNS
@@ -76,7 +77,8 @@ def prepare(
         seed: Seeds the draw of patients for any split that is not given.
         images: The folder of images, if it is not in the usual place.
         reports: The folder or archive of MIMIC-CXR's or Open-i's reports, if it is not in the usual place.
-        columns: From `image`, `report`, `impression`, `id`, `patient`, `split` or `view` to a table's name for it.
+        columns: From `image`, `report`, `impression`, `id`, `patient`, `split`, `view`, `lateral` or `indication` to
+            a table's name for it.
         decode_images: Decode every image, to find damage in the middle of a file and to warn of odd images.
         replace: Allow `out` to hold prepared data already. Anything else there is never replaced.
         names: A YAML file or table from the names in a source's labels and boxes to the findings that they mean.
@@ -105,11 +107,13 @@ def prepare(
         if isinstance(labeler, LabelFile):
             leave_out_unlabelled(corpus.kept(), labeler)
         leave_out_unreadable(corpus.kept(), labeler)
-    choose_images(corpus.kept(), decode=decode_images)
+    scores = choose_images(corpus.kept(), decode=decode_images)
+    corpus.warnings += choose_laterals(corpus.studies, scores, decode=decode_images)
 
     kept = _require_studies(corpus, source)
     if replace:
-        _refuse_to_remove_inputs(out, [str(absolute(source)), *(study.image_path for study in kept)])
+        files = [path for study in kept for path in (study.image_path, study.lateral_path)]
+        _refuse_to_remove_inputs(out, [str(absolute(source)), *files])
     keys = image_keys(study.image_path for study in kept)
     draw_missing_splits(kept, missing_splits, keys, seed)
     if corpus.has_reports:
@@ -127,6 +131,9 @@ def prepare(
     with staged(absolute(out), replace=replace) as draft:
         write_prepared(corpus, draft, labeler.vocabulary, details)
     logger.info("%s: kept %d of %d; %s lists the rest", corpus.name, len(kept), len(corpus.studies), out / LEFT_OUT)
+    counts = sum(bool(study.lateral_path) for study in kept), sum(bool(study.indication) for study in kept)
+    if any(counts):
+        logger.info("%d of those have a lateral view, and %d an indication", *counts)
     for warning in warnings:
         logger.warning("Warning: %s", warning)
     return summary

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import compress
 
 from cofe.processing.corpora.entries import MAX_REPORT_BYTES, Entry, Reason
+from cofe.processing.files.tables.cell_values import unless_missing
 from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.label_file import LabelFile
 from cofe.processing.reports.languages import not_english, unreadable
@@ -32,10 +33,17 @@ def choose_reports(studies: list[Entry], section: str) -> None:
         if section == "both" and impression != findings:
             study.report = join_sections(findings, impression)
         study.findings, study.impression = findings, impression
+        study.indication = _plain_indication(study.indication)
         if size > MAX_REPORT_BYTES:
             study.leave_out(Reason.REPORT_TOO_LONG, f"over {MAX_REPORT_BYTES:,} bytes")
         elif not study.report:
             study.leave_out(Reason.NO_IMPRESSION if section == "impression" else Reason.NO_FINDINGS)
+
+
+def _plain_indication(text: str) -> str:
+    """On one line, and blank where it only says that there is none."""
+    text = " ".join(text.encode(errors="replace")[:MAX_REPORT_BYTES].decode(errors="ignore").split())
+    return text if unless_missing(text.rstrip(".")) else ""
 
 
 def _as_stored(text: str) -> str:

@@ -25,13 +25,16 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION, _VERSION_WITH_REPORTS = 2, 1
 MANIFEST, LEFT_OUT = "cofe_data.json", "left_out.csv"
 _TEXT_COLUMNS = ("id", "patient_id", "image_path", "report", "impression")
+WHOLE_STUDY_COLUMNS = ("lateral_path", "indication")  # each is stored only where some study has one
+_PATH_COLUMNS = ("image_path", "lateral_path")
 _IMAGES_TO_PROBE = 20
 
 
 @dataclass(frozen=True)
 class Corpus:
     """`splits` has train, validation and test, with the columns id, patient_id, image_path, report, impression and
-    labels. `labeler` names what made the labels, and `vocabulary` their classes.
+    labels. `labeler` names what made the labels, and `vocabulary` their classes. If any study has a lateral view or an
+    indication, there is a column lateral_path or indication, which is blank for the others.
 
     Without reports, the texts are blank and `given_labels` stands in for `labels`: 1, 0 or -1 (unknown) for each of
     `labelled`. Any corpus may have a column `boxes`. `names` gives the finding that each of the source's names means.
@@ -90,7 +93,8 @@ def is_prepared(path: str | Path) -> bool:
 def write_prepared(corpus: RawCorpus, draft: Path, vocabulary: Vocabulary, details: dict[str, Any]) -> None:
     """Write to `draft`, a sibling of the final folder, so that a path relative to one holds for the other."""
     kept = corpus.kept()
-    root = os.path.commonpath({study.image_path.rpartition(os.sep)[0] or os.sep for study in kept})
+    paths = (path for study in kept for path in (study.image_path, study.lateral_path) if path)
+    root = os.path.commonpath({path.rpartition(os.sep)[0] or os.sep for path in paths})
     labelled = list(dict.fromkeys(name for study in kept for name in study.given or ()))
     splits = {
         split: _dataset(corpus, [study for study in kept if study.split == split], root, vocabulary, labelled)
@@ -137,8 +141,10 @@ def load_prepared(path: str | Path) -> Corpus:
     root = _find_image_root(folder, manifest, [image for images in paths.values() for image in images])
     splits = DatasetDict()
     for split, table in tables.items():
-        absolute = pa.array([os.path.normpath(f"{root}/{image}") for image in paths[split]], pa.string())
-        splits[split] = Dataset(table.set_column(table.column_names.index("image_path"), "image_path", absolute))
+        for name in set(_PATH_COLUMNS).intersection(table.column_names):
+            absolute = [image and os.path.normpath(f"{root}/{image}") for image in table[name].to_pylist()]
+            table = table.set_column(table.column_names.index(name), name, pa.array(absolute, pa.string()))
+        splits[split] = Dataset(table)
     is_sound = "sentence_breaks" in manifest or manifest["name"] == IU_NAME or manifest["labeler"].startswith("file:")
     if not is_sound and any(may_be_mislabelled(table["report"].to_pylist()) for table in tables.values()):
         logger.warning(
@@ -159,11 +165,11 @@ def _dataset(
 ) -> "Dataset":
     from datasets import Dataset, Features, List, Value
 
-    columns = {name: [getattr(study, name) for study in studies] for name in _TEXT_COLUMNS}
-    columns["image_path"] = [
-        path.removeprefix(image_root).lstrip(os.sep).replace(os.sep, "/") for path in columns["image_path"]
-    ]
-    features = Features({name: Value("string") for name in _TEXT_COLUMNS})
+    added = [name for name in WHOLE_STUDY_COLUMNS if any(getattr(study, name) for study in corpus.kept())]
+    columns = {name: [getattr(study, name) for study in studies] for name in (*_TEXT_COLUMNS, *added)}
+    for name in columns.keys() & _PATH_COLUMNS:
+        columns[name] = [path.removeprefix(image_root).lstrip(os.sep).replace(os.sep, "/") for path in columns[name]]
+    features = Features({name: Value("string") for name in columns})
     if corpus.has_reports:
         columns["labels"] = [study.labels for study in studies]
         features["labels"] = List(Value("int8"), length=len(vocabulary.classes))

@@ -1,7 +1,7 @@
 """Finds the findings and the impression in the free text of a radiology report."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -9,10 +9,13 @@ from cofe.processing.reports.text import JOINT_HEADING, clean_report, plain_line
 
 _FINDINGS = r"findings?|report|observations"
 _IMPRESSION = r"(?:final |overall )?impressions?(?: ?(?:and|&|/) ?recommendations?)?|conclusions?|opinion|summary"
+_INDICATION = (
+    r"(?:clinical |patient )?(?:indications?|history|information|details)|clinical"
+    r"|reasons? for (?:the )?(?:exam(?:ination)?|study|request)"
+)
 _OTHER = (
     r"(?:type of )?exam(?:ination)?(?: type| date)?|study|procedure|technique|views?|date|patient(?: name| id)?|name"
-    r"|(?:clinical |patient )?(?:indications?|history|information|details)|clinical|reference exam(?:ination)?"
-    r"|reasons? for (?:the )?(?:exam(?:ination)?|study|request)|comparisons?(?: exam| stud(?:y|ies)| film)?"
+    rf"|{_INDICATION}|reference exam(?:ination)?|comparisons?(?: exam| stud(?:y|ies)| film)?"
     r"|recommendations?(?:\(s\))?|notifications?|comments?|note|addendum|wet read(?: version #\d+)?"
     r"|pfi|provisional findings impression \(pfi\)|(?:electronically )?(?:signed|dictated|reported)(?: by)?"
 )
@@ -47,10 +50,11 @@ _ADDENDUM_OR_RULE = re.compile(r"^ ?(?:FINAL ADDENDUM|_{10,}) ?$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Sections:
-    """Each is as `clean_report` gives it: empty where the report has no such section, or only a placeholder."""
+    """The first two are as `clean_report` gives them: empty where there is no such section, or a placeholder."""
 
     findings: str
     impression: str
+    indication: str = field(default="", compare=False)
 
 
 def read_sections(text: str, *, unheaded_is_findings: bool = False) -> Sections:
@@ -68,13 +72,17 @@ def read_sections(text: str, *, unheaded_is_findings: bool = False) -> Sections:
     text = _CAPITALISED_HEADING.sub(lambda heading: _spelt_right(heading.group()), text)
     parts: dict[str, list[str]] = {}
     kind, start = "unheaded", 0
+    is_indication = False
     for heading in _HEADING.finditer(text):
         is_in_findings = unheaded_is_findings and kind == "unheaded"
         if not _starts_section(heading, "findings" if is_in_findings else kind):
             continue
-        parts.setdefault(kind, []).append(text[start : heading.start()])
+        parts.setdefault("indication" if is_indication else kind, []).append(text[start : heading.start()])
         kind, start = str(heading.lastgroup), heading.end()
-    parts.setdefault(kind, []).append(text[start:])
+        # One that follows the findings or the impression may already speak of them.
+        is_early = parts.keys().isdisjoint(("findings", "impression", "both"))
+        is_indication = is_early and bool(re.fullmatch(_INDICATION, heading["other"] or "", re.IGNORECASE))
+    parts.setdefault("indication" if is_indication else kind, []).append(text[start:])
 
     if unheaded_is_findings and parts.keys().isdisjoint(("findings", "impression", "both")):
         return Sections(clean_report(whole), "")
@@ -85,7 +93,9 @@ def read_sections(text: str, *, unheaded_is_findings: bool = False) -> Sections:
     findings = joined("findings") or joined("both") or joined("examination")
     if not findings and unheaded_is_findings:
         findings = joined("unheaded")
-    return Sections(findings, joined("impression") or joined("both"))
+    # Findings without a heading would run on from it, and give the answer away. They start a new paragraph.
+    indication = " ".join(part.strip().partition("\n\n")[0] for part in parts.get("indication", ()))
+    return Sections(findings, joined("impression") or joined("both"), " ".join(indication.split()))
 
 
 def _final_report(text: str) -> str:

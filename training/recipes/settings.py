@@ -56,6 +56,8 @@ class ReadingSettings(Settings):
     patient_column: str | None = Field(None, description="its column of patient ids")
     split_column: str | None = Field(None, description="its column of splits")
     view_column: str | None = Field(None, description="its column of views")
+    lateral_column: str | None = Field(None, description="its column of lateral views' paths")
+    indication_column: str | None = Field(None, description="its column of indications")
 
 
 class PixelSettings(Settings):

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset
 
 from cofe.processing.corpora.annotations import Annotations, annotations_of
+from cofe.processing.corpora.storage import WHOLE_STUDY_COLUMNS
 from cofe.processing.vocabulary import CHEXPERT, NO_FINDING
 from cofe.training.data.images import Images, Swap, SwappedImages
 from cofe.training.data.state_cache import CachedStates, cache_states
@@ -51,6 +52,7 @@ class DiscriminatorTraining(Stage):
         recipe, vocabulary = self.recipe, self.context.vocabulary
         added: list[object] = [] if vocabulary == CHEXPERT or recipe.base_model else [vocabulary.to_dict()]
         for rows in (corpus.splits["train"][:] for corpus in self.context.extra_corpora):
+            rows = {name: column for name, column in rows.items() if name not in WHOLE_STUDY_COLUMNS}
             added.append(fingerprint(file_stamps(*rows.pop("image_path")), rows))
         return seen, recipe.seed, recipe.part(DiscriminatorSettings), *recipe.chosen(SupervisionSettings), *added
 
