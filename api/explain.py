@@ -1,4 +1,4 @@
-"""`cofe explain`: the patches of one image that a finding depends on."""
+"""`cofe explain`: the region of one image that each finding depends on."""
 
 from pathlib import Path
 from typing import Any
@@ -7,10 +7,8 @@ from torch import Tensor
 
 from cofe.inference.loading import ModelSource, open_cofe
 from cofe.model_cards.explanation_page import render_explanation
-from cofe.processing.errors import InputError
 from cofe.processing.files.outputs import refuse_existing, write_text
 from cofe.processing.radiographs import read_radiograph
-from cofe.processing.vocabulary import NORMAL
 from cofe.training.counterfactuals.real_donors import real_donors
 
 
@@ -22,10 +20,10 @@ def explain(
     bank: str | Path | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Explain `finding`, or the most likely one, and write the page to `out` if that is given.
+    """Explain `finding`, or each one that the model diagnoses, and write the page to `out` if that is given.
 
-    `model` is as for `generate_reports`. The patches come from the model's built-in average, or from a real training
-    study of `bank`.
+    `model` is as for `generate_reports`. With `bank`, a real training study of that corpus is pasted over the region of
+    `finding`, or of the most likely one.
     """
     if out is not None:
         refuse_existing(Path(out), as_file=True)
@@ -34,10 +32,8 @@ def explain(
     donors: dict[str, Tensor | None] = {}
     if bank is not None:
         finding, donors = real_donors(loaded, radiograph, Path(image), finding, bank)
-    elif loaded.model.average_donor(NORMAL) is None:
-        name = model if isinstance(model, str | Path) else "the model"
-        raise InputError(f"{name}: had too few normal studies for a built-in donor; add --bank DATA")
-    result, counterfactual = loaded.explain(radiograph, finding, **donors)
+    result, edits = loaded.explain(radiograph, finding, **donors)
     if out is not None:
-        write_text(Path(out), render_explanation(Path(image).name, radiograph.pixels, counterfactual, result))
+        name = str(model) if isinstance(model, str | Path) else ""
+        write_text(Path(out), render_explanation(Path(image).name, radiograph.pixels, edits, result, name))
     return result

@@ -1,11 +1,10 @@
 """Are mined counterfactuals valid, small and fast? One run's discriminator, on its validation and test studies.
 
-    python benchmarks/counterfactuals.py RUN [--only sham orders speed explain]
+    python benchmarks/counterfactuals.py RUN [--only sham orders speed]
 
 sham: the ranked search, capped at a quarter of the patches, on true negatives and afresh on sham donors.
 orders: the patches that ranked, raster and random order need, uncapped.
 speed: mining beside the paper's literal loops, on the same studies, both uncapped and with no margin, as in the paper.
-explain: the seconds that `explain` takes, reports included.
 """
 
 import argparse
@@ -33,7 +32,7 @@ from cofe.training.data.studies import Studies, studies_by_split
 from cofe.training.recipes.settings import MiningSettings
 from cofe.training.runs.devices import start_processes
 
-PARTS = ("sham", "orders", "speed", "explain")
+PARTS = ("sham", "orders", "speed")
 
 
 class Bench:
@@ -153,18 +152,6 @@ def report_speed(bench, count):
     print(f"Within a quarter of the patches: {small} of mining's, {small_literal} of the literal loops'.")
 
 
-def report_explain(bench, cases):
-    seconds, outcomes = [], []
-    for study, case, _ in cases[:: max(len(cases) // 10, 1)]:
-        start = time.perf_counter()
-        inputs = bench.processor(images=bench.unseen.image_paths[study], return_tensors="pt").to(bench.model.device)
-        explanation = bench.model.explain(**inputs, finding=CLASSES[case.label])
-        seconds.append(time.perf_counter() - start)
-        outcomes.append(f"sham {explanation.sham_flipped}" if explanation.flipped else "no flip")
-    print(f"\nexplain, {len(seconds)} images: median {np.median(seconds):.1f} s, longest {max(seconds):.1f} s.")
-    print({outcome: outcomes.count(outcome) for outcome in set(outcomes)}, flush=True)
-
-
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -179,8 +166,6 @@ def main() -> None:
     cases = bench.cases(capped) if set(arguments.only) != {"speed"} else []
     if "sham" in arguments.only:
         report_shams(bench, capped, cases)
-    if "explain" in arguments.only:
-        report_explain(bench, cases)
     if "orders" in arguments.only:
         report_orders(bench, bench.miner(), cases)
     if "speed" in arguments.only:

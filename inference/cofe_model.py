@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,10 +22,15 @@ from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
 from cofe.processing.study_inputs import UNKNOWN_INDICATION, indication_ids, lateral_pixel_values
-from cofe.processing.vocabulary import vocabulary_of
+from cofe.processing.vocabulary import Vocabulary, vocabulary_of
 from cofe.review import near_threshold
 
 _EXPLAINED = ("finding", "patches", "probability_before", "probability_after", "threshold", "flipped", "sham_flipped")
+
+
+class Edits(NamedTuple):
+    pictures: list[tuple[np.ndarray, np.ndarray]]  # for each region, the grey levels with the edit and with its control
+    vocabulary: Vocabulary
 
 
 class CoFEReportModel(ReportModel):
@@ -104,35 +109,39 @@ class CoFEReportModel(ReportModel):
         with self._evaluating():
             return self._embeddings(self._states(images))
 
-    def explain(
-        self, radiograph: Radiograph, finding: str | None, **donors: Any
-    ) -> tuple[dict[str, Any], np.ndarray | None]:
-        """What `cofe explain --json` prints, and the counterfactual's grey levels if there is one.
+    def explain(self, radiograph: Radiograph, finding: str | None, **donors: Any) -> tuple[dict[str, Any], Edits]:
+        """What `cofe explain --json` prints, and what else its page needs.
 
         `donors` are `donor` and `sham_donor`, where those are real images and not the model's own averages.
         """
         inputs = self.processor(images=radiograph, return_tensors="pt").to(self.model.device)
-        with self._evaluating():
-            explanation = self.model.explain(**inputs, finding=finding, **donors)
-        report, counterfactual_report = (
-            None if ids is None else self.processor.post_process_image_text_to_text(ids)[0]
-            for ids in (explanation.report_ids, explanation.counterfactual_report_ids)
-        )
-        result = {name: getattr(explanation, name) for name in _EXPLAINED} | {
-            "grid": list(explanation.grid),
-            "stray_findings": list(explanation.stray_findings),
-            "report": report,
-            "counterfactual_report": counterfactual_report,
+        with self._evaluating():  # by the installed code, as a released model's own finds no regions
+            found = CoFEForConditionalGeneration.explain(self.model, **inputs, finding=finding, **donors)
+
+        def text(ids: Tensor | None) -> str | None:
+            return None if ids is None else self.processor.post_process_image_text_to_text(ids)[0]
+
+        def grey(pixel_values: Tensor) -> np.ndarray:
+            scaling = self.processor.image_processor
+            return pixel_values[0, 0].float().cpu().numpy() * scaling.image_std[0] + scaling.image_mean[0]
+
+        result = {name: getattr(found, name) for name in _EXPLAINED} | {
+            "grid": list(found.grid),
+            "stray_findings": list(found.stray_findings),
+            "report": text(found.report_ids),
+            "counterfactual_report": text(found.counterfactual_report_ids),
             "donor": "bank" if donors else "average",
+            "diagnosed_findings": list(found.diagnosed_findings),
+            "regions": [
+                {name: value for name, value in vars(region).items() if not isinstance(value, Tensor)}
+                | {"edited_report": text(region.edited_report_ids)}
+                for region in found.regions
+            ],
             "untrained_findings": list(self.untrained_findings),
             "warnings": radiograph.warnings,
         }
-        if explanation.counterfactual_pixel_values is None:
-            return result, None
-        swapped = explanation.counterfactual_pixel_values[0, 0].float().cpu().numpy()
-        return result, swapped * self.processor.image_processor.image_std[
-            0
-        ] + self.processor.image_processor.image_mean[0]
+        pictures = [(grey(each.edited_pixel_values), grey(each.control_pixel_values)) for each in found.regions]
+        return result, Edits(pictures, self.vocabulary)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

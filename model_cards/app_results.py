@@ -16,7 +16,6 @@ from cofe.model_cards.pages import render
 from cofe.processing.errors import InputError
 from cofe.processing.radiographs import Radiograph, read_radiograph
 from cofe.processing.study import Study
-from cofe.processing.vocabulary import NORMAL
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,6 @@ def results_for(model: CoFEReportModel, upload: Path) -> Iterator[str]:
     diagnosed = [finding.name for finding in findings if finding.is_diagnosed]
     if not diagnosed:
         yield show(status="The model diagnoses no finding here, so there is nothing to explain.")
-    elif model.model.average_donor(NORMAL) is None:
-        yield show(status="This model has no built-in donor of patches; `cofe explain --bank DATA` can explain it.")
     else:
         for name in diagnosed:
             yield show(status=f"Looking for what {name} depends on…")

@@ -1,40 +1,54 @@
-"""The page that `cofe explain` writes."""
+"""An explanation in plain words, and the page that `cofe explain` writes."""
 
-from difflib import SequenceMatcher
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from cofe.inference.cofe_model import Edits
 from cofe.model_cards.pages import render
+from cofe.processing.reports.reading import vocabulary_labeler
+from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.vocabulary import Vocabulary
 
 _LONGEST_SIDE = 768
+_EDITS = {
+    "mirror": "the other side of the same chest mirrored into the region",
+    "inpaint": "the region painted over in the greys around it",
+    "average": "an average normal chest pasted into the region",
+    "bank": "part of another patient's radiograph, which lacks the finding, pasted into the region",
+}
 
 
-def render_explanation(
-    name: str, original: np.ndarray, counterfactual: np.ndarray | None, result: dict[str, Any]
-) -> str:
-    """Both images are [height, width] in 0..1."""
-    shown = shown_explanation(original, counterfactual, result)
-    return render("explanation.html.jinja", name=name.encode(errors="replace").decode(), shown=shown)
+def render_explanation(name: str, original: np.ndarray, edits: Edits, result: dict[str, Any], model: str = "") -> str:
+    """`original` is [height, width] in 0..1. `name` is the image's, and `model` the model's, if it has one."""
+    model = Path(model).name if Path(model).is_absolute() else model  # a page is passed on; a home folder is private
+    name, model = (text.encode(errors="replace").decode() for text in (name, model))
+    shown = shown_explanation(original, edits, result)
+    return render("explanation.html.jinja", name=name, model=model, overview=overview(result), shown=shown)
 
 
-def shown_explanation(
-    original: np.ndarray, counterfactual: np.ndarray | None, result: dict[str, Any]
-) -> dict[str, Any]:
-    """What the `explanation` macro takes. The counterfactual is drawn at the proportions of `original`."""
-    original = at_page_size(original)
-    height, width = original.shape
-    before, after = marked_differences(result["report"], result["counterfactual_report"] or result["report"])
-    return {
-        "original": original,
-        "counterfactual": None if counterfactual is None else _resized(counterfactual, (width, height)),
-        "summary": in_words(result),
-        "probability": "unknown" if _is_unknown(result) else f"{result['probability_before']:.2f}",
-        "words_before": before,
-        "words_after": after,
-        "result": result,
-    }
+def shown_explanation(original: np.ndarray, edits: Edits, result: dict[str, Any]) -> dict[str, Any]:
+    """What the `explanation` macro takes. The edited images are drawn at the proportions of `original`."""
+    original, grid = at_page_size(original), result["grid"][0]
+    parts = [
+        {
+            "region": region,
+            "pictures": [_resized(each, original.shape[::-1]) for each in pictures],
+            "outlines": [outline(region[key], grid) for key in ("patches", "control_patches")],
+            "is_gone": _is_gone(region),
+            "words": in_words(region),
+            "percents": percents(region),
+            "reports": [
+                marked_sentences(report, region["finding"], edits.vocabulary)
+                for report in (result["report"], region["edited_report"])
+            ],
+        }
+        for region, pictures in zip(result["regions"], edits.pictures, strict=True)
+    ]
+    return {"original": original, "parts": parts, "result": result}
 
 
 def at_page_size(pixels: np.ndarray) -> np.ndarray:
@@ -43,48 +57,75 @@ def at_page_size(pixels: np.ndarray) -> np.ndarray:
     return _resized(pixels, (max(round(width * scale), 1), max(round(height * scale), 1)))
 
 
-def in_words(result: dict[str, Any]) -> str:
-    finding, before = result["finding"], f"{result['probability_before']:.2f}"
-    if _is_unknown(result):
-        return f"{finding} is unknown to this model, which saw no case of it, so there is nothing to explain."
-    if result["probability_before"] <= result["threshold"]:
-        return (
-            f"The model does not diagnose {finding} here (probability {before}, threshold {result['threshold']:.2f}), "
-            "so there is nothing to explain."
-        )
-    if not result["flipped"]:
-        return f"No explanation was found: {finding} (probability {before}) outlasted the most patches allowed."
-    count = len(result["patches"])
-    change = (
-        f"Replacing {count} {'patch' if count == 1 else 'patches'} of {result['grid'][0] * result['grid'][1]} lowers "
-        f"{finding} from {before} to {result['probability_after']:.2f}, past its threshold {result['threshold']:.2f}."
-    )
-    if strays := ", ".join(result["stray_findings"]):
-        return f"This explanation is not reliable. {change} But it also brings in {strays}, which neither image shows."
-    if result["sham_flipped"] is None:
-        cure = " Real donors (cofe explain --bank) may have one." if result["donor"] == "average" else ""
-        return f"{change} This is unchecked: no sham donor shows {finding} to the model.{cure}"
-    if result["sham_flipped"]:
-        return (
-            f"This explanation is not reliable. {change} But so do the same patches from a donor that has {finding}, "
-            "so the change may come from the swap itself."
-        )
-    return f"{change} The same patches from a donor that has {finding} do not."
+def overview(result: dict[str, Any]) -> str:
+    """What the model sees in the image, and which of that is left unexplained."""
+    finding, seen = result["finding"], result["diagnosed_findings"]
+    explained = [region["finding"] for region in result["regions"]]
+    others = _listed([name for name in seen if name not in explained])
+    if explained:
+        said = f"The model sees {_listed(explained)}."
+    elif finding in result["untrained_findings"]:
+        said = f"{finding} is unknown to this model, which saw no case of it, so there is nothing to explain."
+    elif not seen:
+        said = "The model sees no finding in this image, so there is nothing to explain."
+    else:
+        said = f"The model does not see {finding} in this image, so there is nothing to explain."
+    return f"{said} It {'also sees' if explained else 'does see'} {others}, not explained here." if others else said
 
 
-def marked_differences(first: str, second: str) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
-    """Each text as runs of words, with whether the other text lacks the run."""
-    first_words, second_words = first.split(), second.split()
-    runs = SequenceMatcher(None, first_words, second_words, autojunk=False).get_opcodes()
-    return (
-        [(" ".join(first_words[start:end]), tag != "equal") for tag, start, end, _, _ in runs if end > start],
-        [(" ".join(second_words[start:end]), tag != "equal") for tag, _, _, start, end in runs if end > start],
-    )
+def in_words(region: dict[str, Any]) -> list[str]:
+    """What came of the edit, what came of the control, and how far to trust the region."""
+    finding, percent = region["finding"], percents(region)
+    is_gone, is_gone_in_control = _is_gone(region)
+    if not is_gone:
+        doubt = "The model points at this region, but the test does not confirm that the finding depends on it."
+    elif is_gone_in_control:
+        doubt = "An edit elsewhere removes the finding too, so this region may not be the reason for it."
+    elif region["stray_findings"]:
+        doubt = f"The finding depends on this region, but the edit also brings in {_listed(region['stray_findings'])}."
+    elif region["confidence"] == "medium":
+        doubt = "The finding seems to depend on this region, but the two edits give nearly the same probability."
+    else:
+        doubt = "The finding depends on this region."
+    return [
+        f"With {_EDITS[region['edit']]}, the model {'no longer' if is_gone else 'still'} sees {finding}.",
+        f"Its probability goes from {percent['before']} to {percent['after']}, and the model reports a finding above "
+        f"{percent['threshold']}. With the same edit made elsewhere, as a control, it is {percent['control']}.",
+        f"Confidence: {region['confidence']}. {doubt}",
+    ]
 
 
-def _is_unknown(result: dict[str, Any]) -> bool:
-    return result["finding"] in result.get("untrained_findings", ())
+def percents(region: dict[str, Any]) -> dict[str, str]:
+    """With a decimal where a probability would otherwise look the same as the threshold."""
+    values = {key: region[f"probability_{key}"] for key in ("before", "after", "control")}
+    digits = int(any(abs(value - region["threshold"]) < 0.01 for value in values.values()))
+    return {key: f"{value:.{digits}%}" for key, value in (values | {"threshold": region["threshold"]}).items()}
 
 
-def _resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+def marked_sentences(report: str, finding: str, vocabulary: Vocabulary) -> list[tuple[str, bool]]:
+    """Each sentence, with whether it affirms or denies `finding`."""
+    labeler = vocabulary_labeler(vocabulary)
+    return [
+        (sentence, any(mention.finding == finding for mention in labeler.explain(sentence)))
+        for sentence in split_sentences(report)
+    ]
+
+
+def outline(patches: Sequence[int], grid: int) -> str:
+    """An SVG path, in patches, of the edges that no two of `patches` share. Lines between them would hide a lesion."""
+    edges: set[str] = set()
+    for y, x in (divmod(patch, grid) for patch in patches):
+        edges ^= {f"M{x} {y}h1", f"M{x} {y + 1}h1", f"M{x} {y}v1", f"M{x + 1} {y}v1"}
+    return "".join(sorted(edges))
+
+
+def _is_gone(region: dict[str, Any]) -> list[bool]:
+    return [region[f"probability_{key}"] <= region["threshold"] for key in ("after", "control")]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def _resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).resize((size[0], size[1]), Image.Resampling.BILINEAR))

@@ -1,6 +1,6 @@
 """Explains one diagnosis by the patches whose replacement removes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .patches import swap_patches
+from .regions import Region
 from .search import Goal, patch_limit, pruned, rank_patches, ranked_search, run_searches
 
 _PRUNING_TRIES = 16
@@ -15,9 +16,13 @@ _PRUNING_TRIES = 16
 
 @dataclass
 class Explanation:
-    """What `explain` found. Where `flipped` is false there are no patches, and no counterfactual.
+    """What `explain` found: `regions`, and the paper's own search for `finding`, which the rest describes.
+
+    Where `flipped` is false that search gives no patches, and no counterfactual.
 
     Attributes:
+        regions: One for each finding that is explained, the likeliest first.
+        diagnosed_findings: All that the model sees in the image, in that order.
         patches: Row-major indices into `grid`, the most promising first.
         threshold: The probability above which the finding is diagnosed.
         probability_after: With `patches` swapped; None where nothing flipped.
@@ -39,6 +44,8 @@ class Explanation:
     counterfactual_pixel_values: Tensor | None = None
     report_ids: Tensor | None = None
     counterfactual_report_ids: Tensor | None = None
+    regions: list[Region] = field(default_factory=list)
+    diagnosed_findings: tuple[str, ...] = ()
 
 
 @torch.no_grad()
@@ -47,17 +54,17 @@ def explain_diagnosis(
     finding: str,
     probability: float,
     image: Tensor,
-    donor: Tensor,
+    donor: Tensor | None,
     sham_donor: Tensor | None,
     max_patch_share: float,
     flip_margin: float,
 ) -> Explanation:
-    """Everything but the reports. `probability` is the model's for `finding` in `image`."""
+    """The search, without the reports. `probability` is the model's for `finding` in `image`."""
     stem, discriminator, grid = model.image_stem, model.discriminator, model.config.patch_grid
     label = model.config.class_names.index(finding)
     threshold = discriminator.thresholds[label].float().cpu()
     unexplained = Explanation(finding, (grid, grid), float(threshold.sigmoid()), probability, patches=[])
-    if probability <= unexplained.threshold:
+    if probability <= unexplained.threshold or donor is None:
         return unexplained
 
     def diagnose(pixel_values: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from .fusion import IndicationReader, LateralReader
 from .image_encoder import ImageEncoder, ImageStem, visual_tokens
 from .losses import IGNORE_INDEX, report_generation_loss, total_loss
 from .observations import SLOT_VALUES, UNSAID, Observed, diagnose, observations_of, observed
+from .regions import RegionFinder
 from .search import FLIP_MARGIN, MAX_PATCH_SHARE
 
 LOSSES = ("contrastive_loss", "generation_loss", "counterfactual_loss")
@@ -220,37 +221,41 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         flip_margin: float = FLIP_MARGIN,
         **generation: Any,
     ) -> Explanation:
-        """Find few patches of one image whose replacement removes `finding`, by default the most likely one.
+        """Find the region of one frontal image that `finding` depends on, or one for each diagnosed finding.
 
-        Call it as `model.explain(**processor(images=image, return_tensors="pt"))`. `donor` lacks the finding and
-        `sham_donor` has it; both are pixel values, and default to the built-in averages. The finding must end
-        `flip_margin` logits below its threshold. `generation` goes to `generate()`, which writes a report for the image
-        and one for its counterfactual.
+        Call it as `model.explain(**processor(images=image, return_tensors="pt"))`. It also runs the paper's search for
+        `finding`, or the most likely one, which must end `flip_margin` logits below its threshold. `donor` lacks that
+        finding and `sham_donor` has it; both are pixel values, and default to the built-in averages. `generation` goes
+        to `generate()`, which writes a report for the image and for each edit of it.
         """
         *findings, no_finding = self.config.class_names
         if len(pixel_values) != 1:
             raise ValueError(f"explain takes one image, and got {len(pixel_values)}")
         if finding is not None and finding not in findings:
             raise ValueError(f"finding is {finding!r}; choose one of {findings}")
-        probabilities = self.predict_findings(pixel_values)[0]
-        label = int(probabilities[:-1].argmax()) if finding is None else findings.index(finding)
+        image = pixel_values[0]
+        finder = RegionFinder(self, image, max_patch_share, flip_margin)
+        label = finder.likeliest if finding is None else findings.index(finding)
+        given = {} if donor is None else {label: donor.to(image).view_as(image)}
         if donor is None:
             donor = self.average_donor(no_finding)
             sham_donor = self.average_donor(findings[label]) if sham_donor is None else sham_donor
-        if donor is None:
-            raise ValueError("this model had too few normal studies for a built-in donor; pass donor=")
+        donor, sham_donor = (None if each is None else each.to(image).view_as(image) for each in (donor, sham_donor))
 
-        image = pixel_values[0]
-        donors = (donor.to(image).view_as(image), None if sham_donor is None else sham_donor.to(image).view_as(image))
+        def report(pixels: Tensor | None) -> Any:
+            return self.generate(input_ids=input_ids, attention_mask=attention_mask, pixel_values=pixels, **generation)
+
         explanation = explain_diagnosis(
-            self, findings[label], float(probabilities[label]), image, *donors, max_patch_share, flip_margin
+            self, findings[label], finder.probabilities[label], image, donor, sham_donor, max_patch_share, flip_margin
         )
-        prompt = {"input_ids": input_ids, "attention_mask": attention_mask, **generation}
-        explanation.report_ids = self.generate(**prompt, pixel_values=pixel_values)
+        explanation.report_ids = report(pixel_values)
         if explanation.flipped:
-            explanation.counterfactual_report_ids = self.generate(
-                **prompt, pixel_values=explanation.counterfactual_pixel_values
-            )
+            explanation.counterfactual_report_ids = report(explanation.counterfactual_pixel_values)
+        explanation.diagnosed_findings = tuple(findings[each] for each in finder.diagnosed)
+        for each in finder.diagnosed:
+            if finding in (None, findings[each]):
+                explanation.regions.append(region := finder.region(each, given.get(each)))
+                region.edited_report_ids = report(region.edited_pixel_values)
         return explanation
 
     def average_donor(self, name: str) -> Tensor | None:

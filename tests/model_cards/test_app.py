@@ -31,13 +31,13 @@ def upload(page, name, content):
 
 
 def explainable(run):
-    """A phantom that the model has a flip for, and the explanation."""
+    """A phantom that the model has a region for, and that region."""
     model = open_cofe(run)
     for seed in range(20):
         content = phantom(["Pleural Effusion"], seed)
         result, _ = model.explain(cofe.read_radiograph(content), "Pleural Effusion")
-        if result["flipped"]:
-            return content, result
+        if result["regions"]:
+            return content, result["regions"][0]
     raise AssertionError("the model explains no effusion")
 
 
@@ -59,8 +59,8 @@ def test_from_upload_to_explanation(phantom_run, tmp_path, monkeypatch):
 
         upload(page, "IM0001", content)
         explanation = result.locator(".explanation", has_text="Why Pleural Effusion?")
-        assert in_words(expected) in explanation.inner_text()
-        assert explanation.locator("figure").last.locator("rect").count() == len(expected["patches"])
+        assert all(sentence in explanation.inner_text() for sentence in in_words(expected))
+        assert explanation.locator("path.region").count() == 2
         assert explanation.locator("img").last.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
         assert result.locator("#report").inner_text() == generated["report"]
         shown = dict(text.rsplit(maxsplit=1) for text in result.locator(".finding").all_inner_texts())
@@ -78,7 +78,7 @@ def test_from_upload_to_explanation(phantom_run, tmp_path, monkeypatch):
     assert not uploads.exists()
 
 
-def test_warnings_are_shown_names_stay_text_and_a_missing_donor_is_named(phantom_run, tmp_path):
+def test_warnings_are_shown_names_stay_text_and_no_donor_is_needed(phantom_run, tmp_path):
     model, processor = load_model(phantom_run)
 
     def shown(name, content):
@@ -94,7 +94,7 @@ def test_warnings_are_shown_names_stay_text_and_a_missing_donor_is_named(phantom
 
     model.discriminator.thresholds.fill_(-30)
     model.config.donor_classes = []
-    assert "no built-in donor" in shown("chest.dcm", phantom([]))
+    assert "painted over in the greys around it" in shown("chest.dcm", phantom([]))
     assert not any(tmp_path.iterdir())
 
 

@@ -31,7 +31,10 @@ print(json.dumps({
     "beams": reports(images, num_beams=3),
     "beams_singly": [reports([image], num_beams=3)[0] for image in images],
     "pipeline": [pipe(images=image, text="")[0]["generated_text"] for image in images],
-    "patches": [model.explain(**processor(images=image, return_tensors="pt")).patches for image in images],
+    "patches": [
+        [found.patches, *(region.patches for region in found.regions)]
+        for found in (model.explain(**processor(images=image, return_tensors="pt")) for image in images)
+    ],
 }))
 """
 
@@ -53,7 +56,8 @@ def test_the_published_folder_works_without_cofe(phantom_run, tmp_path, capsys):
     _, lines = json_lines(capsys, "generate", phantom_run, *paths, "--json", "--num-beams", 3)
     assert got["beams"] == got["beams_singly"] == [line["report"] for line in lines]
     assert any(got["patches"])
-    assert got["patches"] == [json_lines(capsys, "explain", folder, path, "--json")[1][0]["patches"] for path in paths]
+    explained = [json_lines(capsys, "explain", folder, path, "--json")[1][0] for path in paths]
+    assert got["patches"] == [[each["patches"] for each in (found, *found["regions"])] for found in explained]
 
 
 def test_the_published_folder_holds_no_training_part_and_no_path(phantom_run):

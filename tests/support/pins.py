@@ -20,6 +20,7 @@ from cofe.processing.radiographs import Radiograph
 from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.rule_labeler import RuleLabeler
 from cofe.processing.study import Study
+from cofe.regions import Region
 from cofe.training.counterfactuals.pcss import Intervention
 from cofe.training.recipes.recipe import Recipe
 
@@ -33,6 +34,7 @@ _RETURNED = {
     RuleLabeler: ["explain"],
     Radiograph: ["pixels", "warnings"],
     Study: ["id", "images", "indication", "patient", "report"],
+    Region: list(inspect.get_annotations(Region)),
 }
 # Their keys are data, or belong to a library.
 _OPAQUE = {

@@ -1,25 +1,20 @@
 """Mined splits and explanations, with the model that the short demo trains."""
 
 import json
-import re
 import shutil
 
 import numpy as np
 import pytest
 import torch
 from datasets import ClassLabel, Image, load_dataset
-from PIL import Image as Picture
-from small_models import QUICK_RUN, build, phantoms
+from small_models import QUICK_RUN
 
 import cofe
-from cofe.inference.cofe_model import CoFEReportModel
 from cofe.inference.loading import load_model
-from cofe.model_cards.explanation_page import in_words, marked_differences, render_explanation
 from cofe.patches import swap_patches
 from cofe.processing.corpora.phantom_images import touched_patches
 from cofe.processing.corpora.phantoms import PHANTOM_FINDINGS, draw_phantom
 from cofe.processing.corpora.storage import load_prepared
-from cofe.processing.radiographs import read_radiograph
 from cofe.processing.vocabulary import CLASSES
 from cofe.search import Flip
 from cofe.training.counterfactuals.miner import Case, Miner, Seen
@@ -195,72 +190,3 @@ def test_a_built_in_donor_is_an_average_of_fifty_patients(phantom_run, trained):
 
     assert (shares > 0.01).sum() == 50
     assert shares.max() < 0.025
-
-
-@pytest.mark.parametrize("real_donors", [False, True])
-def test_the_page_keeps_the_proportions_and_escapes_the_name(real_donors, phantom_run, tmp_path):
-    path = tmp_path / "<b>wide.png"
-    Picture.fromarray(draw_phantom(["Support Devices"], np.random.default_rng(1)).pixels).resize((300, 200)).save(path)
-    bank = phantom_run / "data" if real_donors else None
-
-    result = cofe.explain(phantom_run, path, finding="support_devices", bank=bank, out=tmp_path / "page.html")
-
-    page = (tmp_path / "page.html").read_text()
-    assert (result["flipped"], result["grid"]) == (True, [12, 12])
-    assert "&lt;b&gt;wide.png" in page
-    # In base64, the start of a PNG that is 300 x 200.
-    assert page.count("iVBORw0KGgoAAAANSUhEUgAAASwAAADI") == 2
-    drawn = {int(y) * 12 + int(x) for x, y in re.findall(r'<rect x="(\d+)" y="(\d+)"', page)}
-    assert drawn == set(result["patches"])
-    with pytest.raises(cofe.InputError, match="already exists"):
-        cofe.explain(phantom_run, path, out=tmp_path / "page.html")
-
-
-def test_a_finding_that_is_not_there_gets_no_picture(phantom_run, tmp_path):
-    image = phantom_run / "phantoms/images/phantom-00000.png"
-    result = cofe.explain(phantom_run, image, finding="Fracture", out=tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text()
-    assert (result["flipped"], result["patches"], result["counterfactual_report"]) == (False, [], None)
-    assert "nothing to explain" in page
-    assert "<rect" not in page
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({}, "do not."),
-        ({"sham_flipped": True}, "not reliable"),
-        ({"sham_flipped": None}, "unchecked"),
-        ({"stray_findings": ["Fracture"]}, "also brings in Fracture"),
-        ({"flipped": False}, "No explanation"),
-    ],
-)
-def test_doubt_is_put_in_words(change, words):
-    result = {"finding": "Edema", "probability_before": 0.9, "probability_after": 0.1, "threshold": 0.5}
-    result |= {
-        "flipped": True,
-        "sham_flipped": False,
-        "patches": [1],
-        "grid": [2, 2],
-        "donor": "bank",
-        "stray_findings": [],
-    }
-    assert words in in_words(result | change)
-
-
-def test_an_untrained_finding_is_unknown_and_not_improbable():
-    model, processor, _ = build(max_report_tokens=2)
-    model.config.untrained_findings = ["Edema"]
-    radiograph = read_radiograph(phantoms(1)[0].pixels)
-    donor = processor(images=radiograph, return_tensors="pt")["pixel_values"]
-    for finding in ("Edema", "Fracture"):
-        result, swapped = CoFEReportModel(model, processor).explain(radiograph, finding, donor=donor)
-        page = render_explanation("chest.png", radiograph.pixels, swapped, result)
-        assert ("unknown to this model" in in_words(result)) == (finding == "Edema")
-        assert bool(re.search(r"probability \d", page)) == (finding != "Edema")
-
-
-def test_differences_between_reports_are_marked():
-    before, after = marked_differences("The heart is enlarged. Clear.", "The heart is not large. Clear.")
-    assert before == [("The heart is", False), ("enlarged.", True), ("Clear.", False)]
-    assert after == [("The heart is", False), ("not large.", True), ("Clear.", False)]
