@@ -1,18 +1,38 @@
 """`cofe train` and `cofe demo`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cofe.processing.errors import InputError
 from cofe.training.recipes.checks import warn_of_unread
 from cofe.training.recipes.files import is_for_a_gpu, load_recipe
 
+if TYPE_CHECKING:
+    from transformers import TrainerCallback
 
-def train(recipe: str | Path, data: str | Path | None = None, *, out: str | Path, **settings: Any) -> dict[str, Any]:
+    from cofe.training.trainers.cofe_trainer import CoFETrainer
+
+
+def train(
+    recipe: str | Path,
+    data: str | Path | None = None,
+    *,
+    out: str | Path,
+    callbacks: Sequence["TrainerCallback"] = (),
+    trainer_class: type["CoFETrainer"] | None = None,
+    dry_run: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
     """Run every stage of `recipe`, a shipped name or a YAML file, into `out`. Returns what metrics.json holds.
 
     `data` is a corpus or prepared data, and `settings` override the recipe's. Running again reuses the stages whose
     inputs and settings are unchanged, and resumes an interrupted one.
+
+    `callbacks` and `trainer_class`, a subclass of `CoFETrainer`, are for the stage that trains the report generator.
+
+    With `dry_run`, it checks the data, the models and the disk, times a few steps, and returns the `stages` with the
+    `seconds` and `bytes` that they would take. It leaves `out` as it is.
     """
     settings = settings if data is None else {"data": data, **settings}
     resolved = load_recipe(recipe, settings)
@@ -30,12 +50,15 @@ def train(recipe: str | Path, data: str | Path | None = None, *, out: str | Path
     from cofe.training.pipeline import Pipeline
     from cofe.training.runs.context import opened_run
     from cofe.training.runs.devices import warn_without_gpu
-    from cofe.training.runs.folder import RunFolder
+    from cofe.training.runs.folder import RunFolder, UntouchedFolder
+    from cofe.training.trainers.extension import Extension
 
+    extension = Extension(callbacks, trainer_class)
     if is_for_a_gpu(recipe):
         warn_without_gpu(recipe)
-    with opened_run(resolved, RunFolder(Path(out))) as context:
-        return Pipeline(context, settings).complete()
+    with opened_run(resolved, (UntouchedFolder if dry_run else RunFolder)(Path(out))) as context:
+        pipeline = Pipeline(context, settings, extension)
+        return pipeline.estimate() if dry_run else pipeline.complete()
 
 
 def demo(out: str | Path = "runs/demo", **settings: Any) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _unknown_argument(unknown: list[str], command: str, parser: argparse.ArgumentParser) -> str:
     word = next((word.partition("=")[0] for word in unknown if word.startswith("-")), unknown[0])
-    matches = get_close_matches(word, re.findall(r"--[\w-]+", parser.format_usage()), n=1)
+    matches = get_close_matches(word, re.findall(r"--[\w-]+", parser.format_help()), n=1)
     hint = f"did you mean {matches[0]}? " if matches else ""
     return f"unknown argument {word}; {hint}`cofe {command} --help` lists them all"
 

@@ -9,6 +9,7 @@ from cofe.inference.processes import on_main_process
 from cofe.training.models.adapted import AdaptedHost
 from cofe.training.models.cofe_host import CoFEHost
 from cofe.training.runs.context import RunContext
+from cofe.training.runs.plan import estimate, in_order
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.adapted_model import FinalAdapter, MergedModel, log_adaptation
 from cofe.training.stages.adapter_training import AdapterTraining
@@ -25,12 +26,15 @@ from cofe.training.stages.mining import Mining
 from cofe.training.stages.prototypes import PrototypeLearning
 from cofe.training.stages.refit import Refit
 from cofe.training.stages.visual_tokens import VisualTokens
+from cofe.training.trainers.extension import Extension
 
 logger = logging.getLogger(__name__)
 
 
 class Pipeline:
-    def __init__(self, context: RunContext, asked_for: Collection[str] = ()) -> None:
+    def __init__(
+        self, context: RunContext, asked_for: Collection[str] = (), extension: Extension | None = None
+    ) -> None:
         """`asked_for` names the settings that the command itself gave."""
         self.context, self.asked_for, host = context, asked_for, context.host
         self.trained: MainTraining
@@ -50,13 +54,13 @@ class Pipeline:
                 self.trained = ComparisonTraining(context, discriminator, mining)
             tuned = FineTuning(context, self.trained, PrototypeLearning(context, self.trained))
             self.model = FinalModel(context, self.trained if context.recipe.fine_tuning == "none" else tuned)
+        self.trained.extension = extension or Extension()
         self.evaluation = Evaluation(context, self.model, cache)
 
     def train(self) -> None:
         """Run the stages that lead to `model/`."""
         folder, mined = self.context.folder, self.mining.record.fingerprint if self.mining.is_wanted else ""
-        if not (folder.is_finished(self.model.record) or folder.is_finished(self.trained.record)):
-            self.trained.check()
+        self._check()
         on_main_process(self._keep_earlier_results)
         # The recipe in the folder describes the model there, so an earlier one stays until that is replaced.
         if not (folder / "model").exists():
@@ -66,6 +70,7 @@ class Pipeline:
 
     def complete(self) -> dict[str, Any]:
         """Run every stage, and return what metrics.json holds."""
+        self.context.stage_names = [stage.name for stage in in_order([self.evaluation])]
         self.train()
         if self.mining.is_wanted:
             self.mining.result()
@@ -82,13 +87,24 @@ class Pipeline:
         self.train()
         return Predictions(self.context, self.evaluation).result()
 
+    def estimate(self) -> dict[str, Any]:
+        """Check what `complete` would, and say what it would cost."""
+        self._check()
+        return estimate([self.evaluation])
+
+    def _check(self) -> None:
+        if not any(self.context.folder.is_finished(stage.record) for stage in (self.model, self.trained)):
+            self.trained.check()
+        elif self.trained.extension.callbacks:
+            logger.warning("This run is trained already, so its callbacks will not be called; choose another folder")
+
     def _keep_earlier_results(self) -> None:
         """Whoever repeats a command expects no loss, though the recipe, or how the data is read, may have changed."""
         folder, changed = self.context.folder, self.context.changed_settings()
         if unasked := [name for name in changed if name not in self.asked_for]:
             cause = f"another {', '.join(unasked)}"
         elif not changed and (folder / "model").is_dir() and not folder.is_finished(self.model.record):
-            cause = "other images, reports or labels"
+            cause = "other images, reports or labels, or another trainer_class"
         else:
             return
         logger.warning("This run was made with %s, so its results so far are kept in %s", cause, folder.keep_copy())

@@ -5,15 +5,19 @@ import logging
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import new_python
 import pytest
 import torch
 from filelock import FileLock
 from safetensors.torch import load_file
-from small_models import QUICK_RUN
+from small_models import QUICK_RUN, QUICK_VANILLA
+from transformers import TrainerCallback
 
 import cofe
+from cofe.cli.main import main
+from cofe.model_cards.estimate_table import format_estimate
 from cofe.processing.files.tables import read_table, write_csv
 from cofe.training.recipes import files as recipe_files
 from cofe.training.trainers.cofe_trainer import CoFETrainer
@@ -156,6 +160,49 @@ def test_a_model_without_its_generation_settings_is_refused(run):
     (run / "model/generation_config.json").unlink()
     with pytest.raises(cofe.InputError, match="generation_config"):
         cofe.generate_reports(run, [])
+
+
+def files_in(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def test_a_dry_run_prices_the_stages_that_the_run_then_does_and_writes_nothing(run, tmp_path, monkeypatch, caplog):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    settings, before = QUICK_RUN | {"fine_tuning": "cube", "fine_tuning_epochs": 1, "epochs": 2}, files_in(run)
+    stages = cofe.demo(run, dry_run=True, **settings)["stages"]
+    assert files_in(run) == before
+    assert not list((tmp_path / "temporary").glob("cofe*"))
+    assert [stage["name"] for stage in stages if stage["bytes"]] == ["joint training", "fine-tuning"]
+
+    class Counting(TrainerCallback):
+        def on_train_end(self, args, state, control, **kwargs):
+            self.steps = state.global_step
+
+    with caplog.at_level(logging.INFO, "cofe"):
+        cofe.demo(run, callbacks=[counting := Counting()], **settings)
+    left = [f"Stage {n} of {len(stages)}: {each['name']}" for n, each in enumerate(stages, 1) if not each["finished"]]
+    assert [line for line in caplog.messages if line.startswith("Stage")] == left
+    assert len(left) == 4
+    assert counting.steps == 2 * 3
+
+
+def test_a_dry_run_finds_a_full_disk_and_leaves_no_folder(phantom_data, tmp_path, monkeypatch, capsys):
+    (tmp_path / "small.yaml").write_text(json.dumps({"base": "demo", **QUICK_RUN, "planted_lesions": 4}))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
+    assert main(["train", "small.yaml", "--data", str(phantom_data), "--dry-run"]) == 1
+    assert "its disk has 1.00kB free" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [tmp_path / "small.yaml"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["adapt", "vanilla-cpu"])
+def test_a_dry_run_prices_the_other_kinds_of_run(recipe, run, tmp_path):
+    settings = {"base_model": run} if recipe == "adapt" else QUICK_VANILLA | {"fine_tuning": "mixed"}
+    estimate = cofe.train(recipe, run / "data", out=tmp_path / "new", dry_run=True, **settings)
+    assert "joint training" in format_estimate(estimate)
+    assert estimate["seconds"] > estimate["data"]["seconds"]
 
 
 def test_a_changed_image_redoes_everything(run):

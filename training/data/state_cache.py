@@ -52,9 +52,12 @@ class SharedStates:
     def __init__(self, stem: nn.Module, precision: str) -> None:
         self.folder = cache_folder("states") / fingerprint(FORMAT_VERSION, weights_fingerprint(stem), precision)
 
+    def file_of(self, image: Tensor) -> Path:
+        name = hashlib.sha256(image.numpy().tobytes()).hexdigest()[:32]
+        return self.folder / name[:2] / name
+
     def rows(self, batch: Tensor, encode: Callable[[Tensor], bytes]) -> bytes:
-        names = [hashlib.sha256(image.numpy().tobytes()).hexdigest()[:32] for image in batch]
-        files = [self.folder / name[:2] / name for name in names]
+        files = [self.file_of(image) for image in batch]
         # A power cut can leave a file empty.
         if all(file.is_file() and file.stat().st_size for file in files):
             return b"".join(file.read_bytes() for file in files)

@@ -9,6 +9,7 @@ from torch import nn
 from transformers.utils import cached_file
 
 from cofe.inference.adapters import find_adapter
+from cofe.inference.cofe_model import CoFEReportModel
 from cofe.inference.loading import load_model, locate_model
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.corpora.entries import UNKNOWN_TERMS
@@ -48,6 +49,9 @@ class AdaptedHost(CoFEHost):
 
     def frozen_layers(self, train: Studies) -> nn.Module:
         return self.base_model().image_stem
+
+    def new(self, train: Studies) -> CoFEReportModel:
+        return CoFEReportModel(self.base_model(), self.processor)
 
     @property
     def corpora(self) -> Sequence[dict[str, str]]:

@@ -12,7 +12,7 @@ from cofe.inference.loading import open_cofe
 from cofe.processing.corpora.storage import Corpus
 from cofe.training.data.collator import CoFECollator
 from cofe.training.data.studies import Studies
-from cofe.training.models.assembly import generation_config
+from cofe.training.models.assembly import build_model, build_processor, generation_config
 from cofe.training.models.classifier import Classifier, build_classifier, discriminator_tokens
 from cofe.training.models.host import Collator, Host
 
@@ -30,6 +30,12 @@ class CoFEHost(Host):
     def new_classifier(self) -> Classifier:
         set_seed(self.recipe.seed)
         return build_classifier(self.recipe, self.vocabulary)
+
+    def new(self, train: Studies) -> CoFEReportModel:
+        recipe = self.recipe.model_copy(update={"contrastive_weight": 0, "counterfactual_weight": 0})
+        classifier = self.new_classifier()
+        processor = build_processor(recipe, train.reports, classifier, train.patients)
+        return CoFEReportModel(build_model(recipe, classifier, processor, donors={}), processor)
 
     def load(self, folder: Path) -> CoFEReportModel:
         loaded = open_cofe(folder, PartialState().device)

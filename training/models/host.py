@@ -39,6 +39,10 @@ class Host(ABC):
         """Pixel values to the image states that can be cached."""
 
     @abstractmethod
+    def new(self, train: Studies) -> Any:
+        """Loaded, as it is before this run has taught it anything."""
+
+    @abstractmethod
     def load(self, folder: Path) -> Any:
         """On this process's device, and without the parts that only joint training needs."""
 

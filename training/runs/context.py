@@ -25,6 +25,7 @@ from cofe.training.recipes.files import read_settings, recipe_yaml
 from cofe.training.recipes.recipe import Recipe
 from cofe.training.recipes.settings import ExecutionSettings
 from cofe.training.runs.corpus import load_extra_data, load_run_data
+from cofe.training.runs.costs import now
 from cofe.training.runs.devices import describe_devices, resolve_precision, start_processes
 from cofe.training.runs.folder import RECORD, TRAINED, RunFolder
 from cofe.training.runs.provenance import write_provenance
@@ -36,8 +37,11 @@ _MODEL_SETTINGS = {"image_encoder", "image_size", "decoder", "text_encoder"}
 
 
 class RunContext:
-    def __init__(self, recipe: Recipe, folder: RunFolder) -> None:
-        self.folder = folder
+    def __init__(self, recipe: Recipe, folder: RunFolder, drafts: RunFolder | None = None) -> None:
+        """A dry run only reads `folder`, and puts the data that it prepares in `drafts`."""
+        self.folder, self.drafts = folder, drafts or folder
+        self.stage_names: list[str] = []
+        self.ready_at = now()
         self.host = _host(recipe, folder)
         self.recipe, self.vocabulary = self.host.recipe, self.host.vocabulary
         self.annotations = cache(lambda split: annotations_of(self.corpus, split, self.vocabulary))
@@ -50,11 +54,11 @@ class RunContext:
 
     @cached_property
     def corpus(self) -> Corpus:
-        return load_run_data(self.recipe, self.folder)
+        return load_run_data(self.recipe, self.folder, self.drafts)
 
     @cached_property
     def extra_corpora(self) -> list[Corpus]:
-        return load_extra_data(self.recipe, self.folder, self.vocabulary)
+        return load_extra_data(self.recipe, self.drafts, self.vocabulary)
 
     @cached_property
     def studies(self) -> dict[str, Studies]:
@@ -65,7 +69,11 @@ class RunContext:
         return {name: self.image_files(each.image_paths) for name, each in self.studies.items()}
 
     def image_files(self, paths: Sequence[str]) -> ImageFiles:
-        return ImageFiles(paths, self.host.image_processor(), self.folder / "cache/pictures")
+        return ImageFiles(paths, self.host.image_processor(), self.drafts / "cache/pictures")
+
+    def announce(self, stage: str) -> None:
+        if stage in self.stage_names:
+            logger.info("Stage %d of %d: %s", self.stage_names.index(stage) + 1, len(self.stage_names), stage)
 
     def changed_settings(self) -> list[str]:
         """Those that differ from the recipe that the folder holds."""
@@ -95,9 +103,10 @@ def opened_run(recipe: Recipe, folder: RunFolder) -> Iterator[RunContext]:
     recipe = recipe.model_copy(update={"precision": _precision(recipe.precision, folder)})
     logger.info("Running on %s, in %s", describe_devices(start_processes()), recipe.precision)
     check_loggers(recipe.report_to)
-    with folder.claimed():
-        context = RunContext(recipe, folder)
+    with folder.claimed() as drafts:
+        context = RunContext(recipe, folder, drafts)
         on_main_process(context.check_models)
+        context.ready_at = now()  # an estimate leaves out the models' download
         yield context
 
 

@@ -23,8 +23,9 @@ from cofe.training.runs.folder import EXTRA_DATA, RunFolder, StageRecord
 logger = logging.getLogger(__name__)
 
 
-def load_run_data(recipe: Recipe, folder: RunFolder) -> Corpus:
-    source: str | Path = _phantoms(recipe, folder) if recipe.data is None else recipe.data
+def load_run_data(recipe: Recipe, folder: RunFolder, drafts: RunFolder) -> Corpus:
+    """It is written to `drafts`, which but for a dry run is `folder`."""
+    source: str | Path = _phantoms(recipe, folder, drafts) if recipe.data is None else recipe.data
     options = recipe.model_dump(include=set(ReadingSettings.model_fields), exclude_defaults=True)
     if is_prepared(source):
         if options:
@@ -38,8 +39,8 @@ def load_run_data(recipe: Recipe, folder: RunFolder) -> Corpus:
         }
         options |= {"columns": columns, "labeler": recipe.labeler, "replace": True}
         # Prepared on every run: only reading the source shows whether it has changed.
-        on_main_process(lambda: prepare(source, folder / "data", **options))
-        corpus = load_prepared(folder / "data")
+        on_main_process(lambda: prepare(source, drafts / "data", **options))
+        corpus = load_prepared(drafts / "data")
     corpus.require_reports(source)
     if corpus.is_equalised and not recipe.equalize_images and recipe.base_model is None:
         logger.warning("%s: its images are equalised, and a DICOM is not; add --equalize-images true", source)
@@ -67,7 +68,7 @@ def load_extra_data(recipe: Recipe, folder: RunFolder, vocabulary: Vocabulary) -
     return corpora
 
 
-def _phantoms(recipe: Recipe, folder: RunFolder) -> Path:
+def _phantoms(recipe: Recipe, folder: RunFolder, drafts: RunFolder) -> Path:
     # The seed is fixed, as a real corpus is, so that runs with different seeds are scored on the same studies.
     options: dict[str, Any] = {
         "count": recipe.phantoms,
@@ -78,6 +79,7 @@ def _phantoms(recipe: Recipe, folder: RunFolder) -> Path:
         options["faintest"] = recipe.phantom_faintest
 
     stage = StageRecord("phantoms", fingerprint(options), ("phantoms",))
+    folder = folder if folder.is_finished(stage) else drafts
 
     def write() -> None:
         with staged(folder / "phantoms", replace=True) as draft:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -50,14 +51,14 @@ class RunFolder:
         return self.path / name
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Refuse a folder that is someone else's, or that another run is using."""
+    def claimed(self) -> Iterator["RunFolder"]:
+        """Refuse a folder that is someone else's, or that another run is using. Gives the one to prepare data in."""
         lock = FileLock(self / _LOCK, timeout=0)
         is_new = not self.path.exists()
         try:
             with explained_failures(self.path):
                 on_main_process(lambda: self._claim(lock))
-                yield
+                yield self
         finally:
             is_unused = lock.is_locked and is_new and set(self.path.iterdir()) <= {self / RECORD, self / _LOCK}
             lock.release()
@@ -66,7 +67,8 @@ class RunFolder:
 
     def is_finished(self, stage: StageRecord) -> bool:
         def check() -> bool:
-            is_recorded = self._stages().get(stage.name, {}).get("finished") == stage.fingerprint
+            stages = self._stages() if (self / RECORD).is_file() else {}
+            is_recorded = stages.get(stage.name, {}).get("finished") == stage.fingerprint
             return is_recorded and all((self / output).exists() for output in stage.outputs)
 
         return on_main_process(check)
@@ -155,13 +157,17 @@ class RunFolder:
         with suppress(OSError):
             (self / _SET_ASIDE).rmdir()
 
-    def _claim(self, lock: FileLock) -> None:
+    def _check(self) -> dict[str, Any]:
+        """Raise unless it is a run or can become one. Gives its stages."""
         is_run = (self / RECORD).is_file()
         if not is_run and self.path.exists() and not self._is_empty():
             raise InputError(f"{self.path}: already exists and is not a cofe run; choose another output folder")
-        stages = self._stages() if is_run else {}
         if not self.path.exists():
             refuse_existing(self.path)
+        return self._stages() if is_run else {}
+
+    def _claim(self, lock: FileLock) -> None:
+        stages = self._check()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
@@ -206,6 +212,25 @@ class RunFolder:
         with staged(self / RECORD, replace=True) as draft:
             draft.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
             flush(draft)
+
+
+class UntouchedFolder(RunFolder):
+    """A run's folder during a dry run."""
+
+    @contextmanager
+    def claimed(self) -> Iterator[RunFolder]:
+        on_main_process(self._check)
+        temporary = Path(on_main_process(lambda: tempfile.mkdtemp(prefix="cofe-dry-run-")))
+        try:
+            with RunFolder(temporary).claimed() as drafts:
+                yield drafts
+        finally:
+            if PartialState().is_main_process:
+                remove(temporary)
+
+    def ensure(self, stage: StageRecord, work: Callable[[], None]) -> None:
+        if not self.is_finished(stage):
+            raise RuntimeError(f"a dry run asked for the result of '{stage.name}'")
 
 
 def link_tree(source: Path, target: Path) -> None:

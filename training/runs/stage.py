@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -14,16 +14,18 @@ from torch import nn
 from cofe.inference.processes import on_main_process
 from cofe.processing.files.outputs import staged
 from cofe.training.runs.context import RunContext
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.devices import free_memory
 from cofe.training.runs.fingerprints import fingerprint
 from cofe.training.runs.folder import LOG, StageRecord
+from cofe.training.runs.prices import Prices
 
 Log = list[dict[str, float]]  # Trainer's
 
 
 @dataclass(eq=False)
 class Stage(ABC):
-    """A subclass's fields are the stages that it needs. It asks them for their results, and so they run only if needed.
+    """A subclass's fields are the stages that it needs. They run before it, and only if it has to.
 
     `outputs` and `scratch` are paths in the run's folder. `scratch` is unfinished work, which is removed at the end.
     """
@@ -44,6 +46,19 @@ class Stage(ABC):
     def run(self) -> None:
         """Write the outputs, through `save` or after `folder.replacing`. Every process calls it."""
 
+    def cost(self, prices: Prices) -> Cost:
+        """Its work at these prices, for a dry run. No earlier stage has a result yet. The default is next to none."""
+        return Cost()
+
+    @property
+    def is_wanted(self) -> bool:
+        """False where the recipe switches it off."""
+        return True
+
+    def needs(self) -> list["Stage"]:
+        given = (getattr(self, each.name) for each in fields(self))
+        return [stage for stage in given if isinstance(stage, Stage) and stage.is_wanted]
+
     @cached_property
     def digest(self) -> str:
         return fingerprint(*self.reads())
@@ -61,6 +76,9 @@ class Stage(ABC):
         return self.folder / self.record.outputs[0]
 
     def _run_and_free(self) -> None:
+        for need in self.needs():
+            need.result()
+        self.context.announce(self.name)
         self.run()
         if self.scratch:  # it has trained or mined
             free_memory()

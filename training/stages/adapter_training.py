@@ -24,6 +24,8 @@ from cofe.training.data.examples import TrainingStudies
 from cofe.training.data.located import LocatedReports, normal_report
 from cofe.training.data.targets import Targets, located_targets, slots_of
 from cofe.training.models.lora import count_weights, tokens_to_train, with_adapter
+from cofe.training.runs.costs import Cost
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Log
 from cofe.training.stages.main_training import MainTraining, warn_of_long_reports
 from cofe.training.stages.refit import Refit, before_and_after
@@ -104,6 +106,12 @@ class AdapterTraining(MainTraining):
             write_json(draft / adapters.RECORD, record)
 
         self.save(write, log)
+
+    def cost(self, prices: Prices) -> Cost:
+        recipe, loaded, train = self.recipe, prices.new_model(), self.studies["train"]
+        adapted = with_adapter(loaded.model, recipe, tokens_to_train(loaded.processor, train, recipe), False)
+        count = len(train) + len(self.studies["validation"]) // 3  # a loss without gradients takes about a third
+        return prices.training(adapted, self.arguments(), CoFECollator(loaded.processor), count=count)
 
     def examples(self, split: str, untrained: Sequence[str] = ()) -> TrainingStudies:
         studies, config, vocabulary = self.studies[split], self.discriminator.host.config, self.context.vocabulary

@@ -11,7 +11,9 @@ from cofe.training.data.images import Images
 from cofe.training.data.state_cache import CachedStates, cache_states
 from cofe.training.models.classifier import Classifier
 from cofe.training.recipes.settings import HostSettings, PixelSettings, VisionSettings
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamps
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Stage
 
 
@@ -39,6 +41,9 @@ class Cache(Stage):
         layers = self.context.host.frozen_layers(self.studies["train"])
         self.folder.replacing(self.record)
         cache_states(layers, self.context.files[self.split], self.folder / self.outputs[0], self.recipe)
+
+    def cost(self, prices: Prices) -> Cost:
+        return len(files := self.context.files[self.split]) * (prices.first_reading + prices.caching(files))
 
     @property
     def is_wanted(self) -> bool:

@@ -8,6 +8,7 @@ from cofe.losses import IGNORE_INDEX
 from cofe.processing.vocabulary import NO_FINDING, Status
 from cofe.training.data.examples import ImagesAndReports, ValidationImages
 from cofe.training.models.comparison import ComparisonHost
+from cofe.training.runs.stage import Stage
 from cofe.training.stages.main_training import MainTraining
 from cofe.training.trainers.cofe_trainer import CoFETrainer
 
@@ -32,6 +33,9 @@ class ComparisonTraining(MainTraining):
         arguments = self.arguments(metric_for_best_model="accuracy")
         parts = (new.model, arguments, host.collator(new), train, ValidationImages(validation))
         self.save(partial(host.save, new), self.fit(CoFETrainer, *parts, compute_metrics=scores))
+
+    def needs(self) -> list[Stage]:
+        return self.discriminator.needs()  # its images, and not itself
 
     def examples(self, split: str) -> ImagesAndReports:
         return ImagesAndReports(self.studies[split], self.images(split))

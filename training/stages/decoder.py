@@ -31,11 +31,13 @@ from cofe.training.data.state_cache import CachedStates
 from cofe.training.data.targets import Targets, consensus_targets, located_targets, slots_of
 from cofe.training.models.assembly import build_model, build_processor
 from cofe.training.models.lora import lora_inside
+from cofe.training.runs.costs import Cost
+from cofe.training.runs.prices import Prices, StandIns
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.discriminator import DiscriminatorTraining
 from cofe.training.stages.main_training import decoder_files
 from cofe.training.stages.visual_tokens import VisualTokens
-from cofe.training.trainers.arguments import NO_VALIDATION, decoder_arguments
+from cofe.training.trainers.arguments import NO_VALIDATION, StageArguments, decoder_arguments
 from cofe.training.trainers.stage_trainer import StageTrainer
 
 logger = logging.getLogger(__name__)
@@ -72,11 +74,28 @@ class DecoderTraining(Stage):
         model = build_model(recipe, classifier, processor, donors={})
         logger.info("Pre-training the decoder")
         with lora_inside(model, recipe):
-            chosen = {"num_train_epochs": recipe.decoder_epochs, "learning_rate": recipe.decoder_learning_rate}
-            arguments = decoder_arguments(recipe, self.checkpoints, **chosen, **NO_VALIDATION)
-            trainer = StageTrainer(_DecoderAlone(model), arguments, partial(_collate, processor), examples)
+            trainer = StageTrainer(_DecoderAlone(model), self._arguments(), partial(_collate, processor), examples)
             log = trainer.train_or_resume()
         self.save_weights(decoder_parts(model), log)
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.recipe.decoder_epochs > 0
+
+    def cost(self, prices: Prices) -> Cost:
+        model, collator = prices.new_model().model, partial(_collate, self.processor)
+        tokens = torch.randn(1, model.config.image_seq_length, model.config.vision_hidden_size)
+        examples = DecoderExamples(StandIns(tokens, len(prices.train), "visual"), self.targets_to_time(prices))
+        with lora_inside(model, self.recipe):
+            return prices.training(_DecoderAlone(model), self._arguments(), collator, examples, None, StageTrainer)
+
+    def targets_to_time(self, prices: Prices) -> Targets:
+        """Consensus targets come from an earlier stage's result."""
+        return prices.targets if self.recipe.targets == "consensus" else self.targets
+
+    def _arguments(self) -> StageArguments:
+        chosen = {"num_train_epochs": self.recipe.decoder_epochs, "learning_rate": self.recipe.decoder_learning_rate}
+        return decoder_arguments(self.recipe, self.checkpoints, **chosen, **NO_VALIDATION)
 
     @cached_property
     def processor(self) -> CoFEProcessor:

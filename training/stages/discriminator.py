@@ -26,7 +26,9 @@ from cofe.training.models.calibration import calibrate, last_layers, match_rates
 from cofe.training.models.classifier import UNKNOWN, Classifier, discriminator_tokens
 from cofe.training.models.cofe_host import CoFEHost
 from cofe.training.recipes.settings import DiscriminatorSettings, SupervisionSettings
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamps, fingerprint
+from cofe.training.runs.prices import SAMPLE, Prices, StandIns
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.cache import Cache
 from cofe.training.trainers.arguments import discriminator_arguments
@@ -86,6 +88,42 @@ class DiscriminatorTraining(Stage):
         classifier.discriminator.thresholds.fill_(threshold)
         logger.info("Discriminator: findings F1 %.3f on validation, at probability %.2f", f1, expit(threshold))
         self.save_weights(classifier, log)
+
+    def needs(self) -> list[Stage]:
+        return [self.cache[split] for split in ("train", "validation") if self.cache[split].is_wanted]
+
+    def cost(self, prices: Prices) -> Cost:
+        recipe, classifier, images = self.recipe, deepcopy(self.new_classifier), prices.images
+        (added, cost), own, validation = self._added_cost(prices), len(images), len(self.studies["validation"])
+        if not prices.is_cached:
+            cost += (own + validation) * prices.first_reading
+        if not recipe.discriminator_image_learning_rate:
+            classifier.discriminator.encoder.freeze()
+            if self.grid is not None and prices.is_cached:
+                cost += (own + added + validation) * (prices.encoding + Cost(disk=2 * prices.inputs[0].numel()))
+                images = StandIns(prices.inputs, own, "image_tokens")
+        examples = Supervised.of(images, self.context.annotations("train"), self.grid)
+        # Predicting takes about a third of the time of learning: for validation each epoch, and once for the rates.
+        count = own + added + (validation + own // recipe.discriminator_epochs) // 3
+        arguments = discriminator_arguments(recipe, self.checkpoints)
+        return cost + prices.training(classifier, arguments, None, examples, count, StageTrainer)
+
+    def _added_cost(self, prices: Prices) -> tuple[int, Cost]:
+        """The number of images in `_added_sources`, and the cost of making them."""
+        recipe, files, own = self.recipe, self.context.files["train"], self.context.annotations("train").labels
+        grid, vocabulary, cost = self.new_classifier.grid, self.context.vocabulary, Cost()
+        swaps, _ = draw_sham_swaps(with_no_finding(own) == 1, recipe.sham_share, grid, recipe.seed)
+        sources: list[tuple[int, Images]] = [(len(swaps), SwappedImages(files, swaps, grid))]
+        for corpus in self.context.extra_corpora:
+            paths = corpus.splits["train"]["image_path"][:]
+            sources.append((len(paths), self.context.image_files(paths)))
+            cost += len(paths) * prices.reading(sources[-1][1])
+        if recipe.planted_lesions:
+            planted = PlantedImages(files, own, vocabulary, min(SAMPLE, recipe.planted_lesions), grid)
+            sources.append((recipe.planted_lesions, planted))
+            cost += recipe.planted_lesions * prices.reading(planted)  # each is drawn twice
+        cost = sum((count * prices.caching(images) for count, images in sources if len(images)), cost)
+        return sum(count for count, _ in sources), cost
 
     def examples(self, split: str) -> Supervised:
         return Supervised.of(self.cache[split].images(), self.context.annotations(split), self.grid)

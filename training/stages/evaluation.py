@@ -6,18 +6,25 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 
-from cofe.evaluation.model_evaluation import predict_and_score, write_results
+from cofe.evaluation.baselines import score_with_baselines
+from cofe.evaluation.model_evaluation import MAX_RETRIEVAL_STUDIES, predict_and_score, write_results
 from cofe.evaluation.scoring import FORMAT_VERSION
 from cofe.inference import adapters
 from cofe.inference.cofe_model import CoFEReportModel
 from cofe.inference.processes import on_main_process
+from cofe.inference.report_model import ReportModel
 from cofe.processing.files.formats import read_record
+from cofe.training.runs.costs import Cost, timed_once
 from cofe.training.runs.fingerprints import file_stamps
 from cofe.training.runs.folder import StageRecord
 from cofe.training.runs.page import write_run_page
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.seen import overlaps, seen_in_training
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.cache import Cache
+
+_SCORED_TO_TIME = 200  # reports
+_PAGE_SECONDS, _METEOR_SECONDS = 3, 12  # not timed: most of METEOR's is Java loading its tables
 
 
 @dataclass(eq=False)
@@ -29,9 +36,8 @@ class Evaluation(Stage):
 
     def reads(self) -> tuple[object, ...]:
         split = self.recipe.evaluation_split
-        has_meteor = bool(self.recipe.meteor and shutil.which("java") and find_spec("pycocoevalcap"))
         images, text = self.studies[split].images_fingerprint, self.studies[split].text_fingerprint
-        return self.model.digest, split, images, text, has_meteor, file_stamps(self.recipe.labeler)
+        return self.model.digest, split, images, text, self._has_meteor, file_stamps(self.recipe.labeler)
 
     def run(self) -> None:
         context, split, folder = self.context, self.recipe.evaluation_split, self.model.result()
@@ -56,6 +62,25 @@ class Evaluation(Stage):
         self.folder.replacing(self.record)
         on_main_process(write)
 
+    def needs(self) -> list[Stage]:
+        retrieves_from_cache = self.recipe.host == "cofe" and self.cache["train"].is_wanted
+        return [self.model, *[self.cache["train"]] * retrieves_from_cache]
+
+    def cost(self, prices: Prices) -> Cost:
+        scored, train = len(self.studies[self.recipe.evaluation_split]), self.studies["train"].reports
+        writing = prices.writing(ReportModel.batch_size, self.recipe.num_beams) + prices.is_cached * prices.frozen_pass
+        retrieved = min(len(train), MAX_RETRIEVAL_STUDIES) if self.recipe.host == "cofe" else 0
+        few = train[: min(scored, _SCORED_TO_TIME)]
+        options: dict[str, Any] = {"train_reports": few, "validation_reports": few, "labeler": self.context.labeler}
+        scoring = timed_once(lambda: score_with_baselines(few[::-1], few, meteor=False, **options))
+        images = (scored + retrieved * (not prices.is_cached)) * prices.first_reading + retrieved * prices.encoding
+        fixed = _PAGE_SECONDS + self._has_meteor * _METEOR_SECONDS
+        return Cost((images + scored * writing + scored / len(few) * scoring).seconds + fixed)
+
+    @property
+    def _has_meteor(self) -> bool:
+        return bool(self.recipe.meteor and shutil.which("java") and find_spec("pycocoevalcap"))
+
     def metrics(self) -> dict[str, Any]:
         self.result()
         return on_main_process(lambda: read_record(self.folder / "metrics.json", FORMAT_VERSION))
@@ -71,6 +96,9 @@ class Predictions(Stage):
 
     def reads(self) -> tuple[object, ...]:
         return (self.evaluation.record.fingerprint,)
+
+    def needs(self) -> list[Stage]:
+        return [self.evaluation.model]
 
     @cached_property
     def record(self) -> StageRecord:

@@ -20,8 +20,10 @@ from cofe.training.data.augmented import AugmentedStudies, kept_patches
 from cofe.training.models.host import Collator
 from cofe.training.recipes.recipe import Recipe
 from cofe.training.recipes.settings import FineTuningSettings
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamp
 from cofe.training.runs.folder import FINE_TUNED
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.main_training import MainTraining
 from cofe.training.stages.prototypes import PrototypeLearning
@@ -64,6 +66,15 @@ class FineTuning(Stage):
             trainer.add_callback(_CubeThenPCSS(augmented, recipe.fine_tuning_epochs // 2))
         logger.info("Fine-tuning: %s", recipe.fine_tuning)
         self.save(partial(host.save, loaded), trainer.train_or_resume())
+
+    def needs(self) -> list[Stage]:
+        return [*self.trained.discriminator.needs(), self.trained, *[self.prototypes] * self.recipe.uses_pcss]
+
+    def cost(self, prices: Prices) -> Cost:
+        loaded = prices.new_model()
+        loaded.model.image_encoder.freeze()
+        arguments = decoder_arguments(self.recipe, self.checkpoints, num_train_epochs=self.recipe.fine_tuning_epochs)
+        return prices.training(loaded.model, arguments, self.context.host.collator(loaded))
 
     def _pcss(self, examples: Any) -> PCSS:
         matrix = read_prototypes(self.prototypes.result()).matrix

@@ -19,6 +19,8 @@ from cofe.training.data.images import SwappedImages
 from cofe.training.models.assembly import build_collator, build_model
 from cofe.training.models.classifier import Classifier
 from cofe.training.models.lora import lora_inside
+from cofe.training.runs.costs import Cost
+from cofe.training.runs.prices import Prices
 from cofe.training.stages.decoder import DecoderTraining, decoder_parts
 from cofe.training.stages.main_training import MainTraining, warn_of_long_reports
 from cofe.training.trainers.arguments import steps_an_epoch
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _LOGS_AN_EPOCH = 4
 _MOST_STEPS_A_LOG = 200
+_SEEN_FOR_DONORS = 1000  # studies, roughly
 
 
 @dataclass(eq=False)
@@ -52,6 +55,17 @@ class JointTraining(MainTraining):
             parts = (model, arguments, build_collator(model, processor, recipe), train, validation, processor)
             log = self.fit(_trainer_class(arguments.world_size), *parts, compute_metrics=self._validation_scores)
         self.save(CoFEReportModel(model, processor).save, log)
+
+    def cost(self, prices: Prices) -> Cost:
+        recipe, processor, train = self.recipe, self.decoder.processor, self.studies["train"]
+        model = build_model(recipe, self.discriminator.new_classifier, processor, donors={})
+        examples = TrainingStudies(train, prices.images, targets=self.decoder.targets_to_time(prices))
+        arguments, collator = self.arguments(), build_collator(model, processor, recipe)
+        trainer_class = self.extension.trainer_over(_trainer_class(arguments.world_size))
+        with lora_inside(model, recipe):
+            training = prices.training(model, arguments, collator, examples, None, trainer_class)
+        donors = min(len(train), _SEEN_FOR_DONORS) * prices.encoding
+        return donors + training + self.validation_cost(prices)
 
     def examples(self, split: str) -> TrainingStudies:
         hinted = self.mining.flips() if self.recipe.prompt == "paper" else []

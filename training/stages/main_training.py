@@ -18,8 +18,10 @@ from cofe.training.recipes.settings import (
     SelectionSettings,
     TrainingSettings,
 )
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamps
 from cofe.training.runs.folder import TRAINED
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Log, Stage
 from cofe.training.stages.discriminator import DiscriminatorTraining
 from cofe.training.stages.mining import Mining
@@ -31,6 +33,7 @@ from cofe.training.trainers.arguments import (
     validation_batch_size,
 )
 from cofe.training.trainers.cofe_trainer import CoFETrainer
+from cofe.training.trainers.extension import Extension
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +45,7 @@ class MainTraining(Stage):
     name = "joint training"
     outputs = (TRAINED,)
     scratch = ("checkpoints/joint", "cache/flipped.npy")
+    extension = Extension()
 
     def reads(self) -> tuple[object, ...]:
         # A comparison model uses neither stage, but its stored runs are known by this.
@@ -52,6 +56,7 @@ class MainTraining(Stage):
             settings,
             decoder_files(self.recipe) + file_stamps(self.recipe.text_encoder),
             *self.recipe.chosen(SelectionSettings),
+            *self.extension.reads(),
         )
 
     @abstractmethod
@@ -61,6 +66,19 @@ class MainTraining(Stage):
     @abstractmethod
     def examples(self, split: str) -> Any:
         """A dataset for the generation loss alone, which has the `studies` and the `images` that it reads."""
+
+    def needs(self) -> list[Stage]:
+        return [*self.discriminator.needs(), *super().needs()]
+
+    def cost(self, prices: Prices) -> Cost:
+        loaded = prices.new_model()
+        training = prices.training(loaded.model, self.arguments(), self.context.host.collator(loaded))
+        return training + self.validation_cost(prices)
+
+    def validation_cost(self, prices: Prices) -> Cost:
+        recipe, studies = self.recipe, len(self.studies["validation"])
+        epochs = max(recipe.epochs - recipe.first_validation_epoch, 0) + 1
+        return epochs * studies * prices.writing(validation_batch_size(recipe), num_beams=1)
 
     def images(self, split: str) -> Images:
         return self.discriminator.cache[split].images()
@@ -74,7 +92,10 @@ class MainTraining(Stage):
 
     def fit(self, trainer_class: type[CoFETrainer], *parts: Any, **named: Any) -> Log:
         """Make the trainer of these arguments, and leave its model at the best epoch."""
-        trainer: Any = trainer_class(*parts, **named, image_learning_rate=self.recipe.image_learning_rate)
+        named["image_learning_rate"] = self.recipe.image_learning_rate
+        trainer: Any = self.extension.trainer_over(trainer_class)(*parts, **named)
+        for callback in self.extension.callbacks:
+            trainer.add_callback(callback)
         if self.recipe.schedule == "step":
             steps = steps_an_epoch(trainer.args, len(trainer.train_dataset))
             trainer.lr_scheduler = LambdaLR(

@@ -1,22 +1,28 @@
 """Finds the training split's counterfactuals (section 3.4), or takes those that the recipe names."""
 
 import logging
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 from cofe.inference.processes import on_main_process
 from cofe.processing.errors import InputError
+from cofe.search import patch_limit
 from cofe.training.counterfactuals.augmented_splits import augment_splits
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.counterfactuals.mining import mine_split
 from cofe.training.counterfactuals.rows import Counterfactual, describe, summarize
 from cofe.training.counterfactuals.splits import MinedSplits, read_for_training, read_splits, write_splits
 from cofe.training.recipes.settings import MiningSettings
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamps
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.discriminator import DiscriminatorTraining
 
 logger = logging.getLogger(__name__)
+
+_PASSES_A_SEARCH = 6  # the study, its donors, a ranked search and its sham
 
 
 @dataclass(eq=False)
@@ -35,6 +41,18 @@ class Mining(Stage):
         mined = self.given() or self._mine()
         self.save(lambda draft: write_splits(draft, mined))
         logger.info("Training split: %s", describe(summarize(mined.rows["train"])))
+
+    def needs(self) -> list[Stage]:
+        return [] if self.recipe.counterfactuals else [*self.discriminator.needs(), *super().needs()]
+
+    def cost(self, prices: Prices) -> Cost:
+        recipe, train, grid = self.recipe, self.studies["train"], self.discriminator.new_classifier.grid
+        if recipe.counterfactuals is not None:
+            return Cost()
+        searches = min(train.labels.sum(), recipe.max_searches or math.inf)
+        # How soon a search ends depends on what the discriminator will have learned. This takes half way.
+        tries = {"raster": patch_limit(recipe.max_patch_share, grid), "single": grid**2}.get(recipe.search, 0) / 2
+        return float(searches) * (_PASSES_A_SEARCH + tries) * prices.whole_pass + len(train) * prices.encoding
 
     @property
     def is_wanted(self) -> bool:

@@ -6,8 +6,10 @@ from pathlib import Path
 from torch import Tensor
 
 from cofe.training.counterfactuals.prototype_files import draw_prototypes, prototypes_of, write_prototypes
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.devices import autocast
 from cofe.training.runs.folder import PROTOTYPES
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.main_training import MainTraining
 
@@ -36,3 +38,6 @@ class PrototypeLearning(Stage):
             draw_prototypes(draft, learned)
 
         self.save(write)
+
+    def cost(self, prices: Prices) -> Cost:
+        return len(self.studies["train"]) * prices.encoding

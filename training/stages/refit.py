@@ -17,6 +17,8 @@ from cofe.processing.vocabulary import NO_FINDING, NORMAL
 from cofe.training.data.supervision import with_no_finding
 from cofe.training.models.adapted import AdaptedHost
 from cofe.training.models.calibration import set_untrained
+from cofe.training.runs.costs import Cost
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Log, read_log
 from cofe.training.stages.discriminator import DiscriminatorTraining
 from cofe.training.trainers.arguments import discriminator_arguments
@@ -51,13 +53,21 @@ class Refit(DiscriminatorTraining):
         self.save_weights(model.discriminator.mlp, trainer.train_or_resume())
 
     @property
+    def is_wanted(self) -> bool:
+        return self.recipe.adapt_discriminator and bool(self._learnable)
+
+    def cost(self, prices: Prices) -> Cost:
+        seen = len(self.studies["train"]) + len(self.studies["validation"])
+        return self.recipe.discriminator_epochs * seen * prices.encoding  # the last layer's own work is slight
+
+    @property
     def _learnable(self) -> list[int]:
         return learnable_classes(with_no_finding(self.context.annotations("train").labels) == 1)
 
     def refitted_classes(self) -> list[int]:
         """Refit where that is asked for and possible. Empty unless it did better on validation."""
         classes = self._learnable
-        if not (self.recipe.adapt_discriminator and classes):
+        if not self.is_wanted:
             self.folder.discard(self.record)
         elif is_improvement(read_log(self.result())):
             return classes

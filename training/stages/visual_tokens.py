@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from cofe.image_encoder import visual_tokens
 from cofe.training.data.state_cache import cache_states
 from cofe.training.models.classifier import Classifier, discriminator_tokens
+from cofe.training.runs.costs import Cost
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.discriminator import DiscriminatorTraining
 
@@ -25,6 +27,14 @@ class VisualTokens(Stage):
         images = self.discriminator.cache["train"].images()
         self.folder.replacing(self.record)
         cache_states(encoder, images, self.folder / self.outputs[0], self.recipe)
+
+    def needs(self) -> list[Stage]:
+        return [*self.discriminator.needs(), *super().needs()]
+
+    def cost(self, prices: Prices) -> Cost:
+        config = self.discriminator.new_classifier.config
+        size = 2 * config.vision_hidden_size * (1 + (self.recipe.visual_grid or config.patch_grid) ** 2)
+        return len(self.studies["train"]) * (prices.encoding + Cost(disk=size))
 
 
 class _VisualEncoder(nn.Module):
