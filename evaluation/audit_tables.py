@@ -96,6 +96,14 @@ def coupling(readings: Readings, a: int, b: int) -> Difference:
     return Difference((readings.share(has_b, has_a),), (readings.share(has_b, ~has_a),))
 
 
+def coupled_pairs(present: np.ndarray, patients: np.ndarray) -> list[list[str]]:
+    """The pairs of CheXpert's findings that an audit calls clearly coupled, in either order."""
+    readings = Readings(present, np.zeros_like(present), np.full(present.shape, NOT_DESCRIBED), patients)
+    judged = _judged(_for_each_pair(coupling, readings), readings)
+    clear = {tuple(sorted(pair)) for pair, described in judged.items() if described["clear"]}
+    return [[readings.findings[column] for column in pair] for pair in sorted(clear)]
+
+
 def sentence_order(readings: Readings, a: int, b: int) -> tuple[Share, int]:
     """Figure 1(c): how often A's sentence comes before B's; and the reports that bring both up in one sentence."""
     of_a, of_b = readings.first_sentence[:, a], readings.first_sentence[:, b]

@@ -11,7 +11,7 @@ from cofe.processing.corpora.annotations import Box
 from cofe.processing.corpora.given_labels import ABSENT, PRESENT
 
 # One fixed point hits nearly every box round a heart.
-_EASY = "Cardiomegaly"
+EASY = "Cardiomegaly"
 _CENTRES = (np.arange(64) + 0.5) / 64
 _SPOTS = np.stack(np.meshgrid(_CENTRES, _CENTRES), axis=-1).reshape(-1, 2)
 
@@ -91,27 +91,40 @@ def pointing_of(
     """`points` is [studies, findings, 2]. The blind guess is chosen on `other_boxes`, those of the unscored studies."""
     tallies, per_finding = {}, {}
     for name, column in findings.items():
-        own, others = ([[box for box in its if box.finding == column] for its in part] for part in (boxes, other_boxes))
+        own, others = _boxes_of(column, boxes), _boxes_of(column, other_boxes)
         if not any(own):
             continue
-        spot = _commonest_spot(others if any(others) else own)
-        tallies[name] = np.array(
-            [
-                (bool(its), *_inside(np.array([point, spot]), its))
-                for its, point in zip(own, points[:, column], strict=True)
-            ],
-            dtype=float,
-        )
+        tallies[name], spot = _tally(points[:, column], own, others)
         per_finding[name] = hits = _hits(tallies[name], resampler)
         hits["blind_spot"], hits["blind_chosen_on"] = spot.tolist(), "other splits" if any(others) else "scored split"
     if not tallies:
         return None
-    harder = [tally for name, tally in tallies.items() if name != _EASY]
+    harder = [tally for name, tally in tallies.items() if name != EASY]
     return {
         "overall": _hits(np.sum(list(tallies.values()), axis=0), resampler),
         "without_cardiomegaly": _hits(np.sum(harder, axis=0), resampler) if harder else None,
         "per_finding": per_finding,
     }
+
+
+def hits_by_study(
+    points: np.ndarray, boxes: Sequence[Sequence[Box]], other_boxes: Sequence[Sequence[Box]], findings: Sequence[str]
+) -> np.ndarray:
+    """[studies, 3]: the tally behind `without_cardiomegaly`, for a paired test between models. See `_hits`."""
+    columns = {box.finding for its in boxes for box in its if findings[box.finding] != EASY}
+    tallies = [_tally(points[:, at], _boxes_of(at, boxes), _boxes_of(at, other_boxes))[0] for at in columns]
+    return sum(tallies, np.zeros((len(boxes), 3)))
+
+
+def _boxes_of(finding: int, boxes: Sequence[Sequence[Box]]) -> list[list[Box]]:
+    return [[box for box in its if box.finding == finding] for its in boxes]
+
+
+def _tally(points: np.ndarray, own: list[list[Box]], others: list[list[Box]]) -> tuple[np.ndarray, np.ndarray]:
+    """One finding's tally, and its blind guess."""
+    spot = _commonest_spot(others if any(others) else own)
+    rows = [(bool(its), *_inside(np.array([point, spot]), its)) for its, point in zip(own, points, strict=True)]
+    return np.array(rows, dtype=float), spot
 
 
 def _areas(scores: np.ndarray, is_present: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -53,6 +53,7 @@ _OPAQUE = {
         "points",
     ),
     "per_finding",
+    "image_blind",
     *("by_kind", "by_size", "held_out", "when_named"),
 }
 

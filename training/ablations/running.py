@@ -7,15 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cofe.evaluation.variants import VariantScores
+from cofe.evaluation.audit_tables import coupled_pairs
+from cofe.evaluation.resampling import number_patients
+from cofe.evaluation.variants import BoxedImages, VariantScores
 from cofe.inference.processes import on_main_process
-from cofe.model_cards.ablation_table import write_ablation
+from cofe.model_cards.ablation_table import draw_ablation, write_ablation
 from cofe.processing.errors import InputError
 from cofe.processing.files.formats import read_record
 from cofe.processing.files.outputs import staged, write_json, write_text
+from cofe.processing.reports.vocabularies import load_vocabulary
+from cofe.processing.vocabulary import NO_FINDING
 from cofe.training.ablations.plans import Row
+from cofe.training.ablations.pointing import BoxedCache, Pointing, boxed_images
 from cofe.training.pipeline import Pipeline
-from cofe.training.runs.context import opened_run
+from cofe.training.recipes.recipe import Recipe
+from cofe.training.runs.context import RunContext, opened_run
+from cofe.training.runs.corpus import load_extra_data
 from cofe.training.runs.devices import start_processes, warn_without_gpu
 from cofe.training.runs.folder import RECORD, RunFolder, StageRecord, link_tree
 
@@ -29,18 +36,20 @@ def run_plan(name: str, rows: list[Row], folder: Path, settings: Collection[str]
     """`settings` names those that the command gave."""
     seeds = list(rows[0].recipes)
     common = rows[0].recipes[seeds[0]]
-    scores = VariantScores(common.labeler, common.phantom_pair)
 
-    def add(row: Row, seed: int) -> dict[str, Any]:
-        scores.add(row.name, seed, folder / "runs" / row.folder(seed) / "predictions.csv")
+    def add(scores: VariantScores, row: Row, seed: int, predictions: Path, points: Path | None) -> dict[str, Any]:
+        scores.add(row.name, seed, predictions, None if points is None else json.loads(points.read_bytes()))
         results = {
             "format_version": FORMAT_VERSION,
             "plan": name,
             "settings": common.model_dump(mode="json", include=set(settings)),
             "split": common.evaluation_split,
             "n": scores.studies,
+            "boxed_n": len(scores.boxed.paths) if scores.boxed and "pointing" in scores.blind else 0,
             "seeds": seeds,
             "pair": common.phantom_pair and list(common.phantom_pair),
+            "pairs": scores.pairs,
+            "image_blind": scores.blind,
             "rows": [
                 {"name": each.name, "against": each.against, "settings": each.changes}
                 | scores.summarize(each.name, each.against)
@@ -49,20 +58,48 @@ def run_plan(name: str, rows: list[Row], folder: Path, settings: Collection[str]
         }
         write_json(folder / _RESULTS, results)
         write_ablation(folder, results)
+        if row is rows[-1]:  # a plot takes seconds
+            draw_ablation(folder, results)
         return results
 
     if rows[0].is_for_a_gpu:
         warn_without_gpu("This plan's recipe")
     start_processes()
     on_main_process(lambda: _claim(folder))
+    scores = None
     # Seed by seed, so that an ablation that is cut short has every row.
     runs = [(row, seed) for seed in seeds for row in rows]
     for number, (row, seed) in enumerate(runs, 1):
         logger.info("Run %d of %d: %s, seed %d", number, len(runs), row.name, seed)
         with opened_run(row.recipes[seed], SharingFolder(folder / "runs" / row.folder(seed))) as context:
-            Pipeline(context, settings).predict()
-        results = on_main_process(partial(add, row, seed))
+            pipeline = Pipeline(context, settings)
+            scores = scores or _new_scores(context, [each.recipes[seed] for each in rows], folder)
+            predictions, points = pipeline.predict(), _points(pipeline, scores.boxed)
+        results = on_main_process(partial(add, scores, row, seed, predictions, points))
     return results
+
+
+def _new_scores(context: RunContext, recipes: list[Recipe], folder: Path) -> VariantScores:
+    """Every row is scored for what any row learns: the widest vocabulary, and all the extra data."""
+    recipe, train = context.recipe, context.studies["train"]
+    vocabularies = [context.vocabulary, *(load_vocabulary(each.vocabulary) for each in recipes)]
+    vocabulary = max(vocabularies, key=lambda each: len(each.findings))
+    sources = tuple(dict.fromkeys(source for each in recipes for source in each.extra_data))
+    extra = load_extra_data(recipe.model_copy(update={"extra_data": sources}), RunFolder(folder), vocabulary)
+    pairs = (
+        [list(recipe.phantom_pair)]
+        if recipe.phantom_pair
+        else coupled_pairs(train.labels[:, :NO_FINDING], number_patients(train.patients))
+    )
+    return VariantScores(recipe.labeler, pairs, vocabulary, boxed_images(extra, recipe.evaluation_split, vocabulary))
+
+
+def _points(pipeline: Pipeline, boxed: BoxedImages | None) -> Path | None:
+    if boxed is None:
+        return None
+    cache = BoxedCache(pipeline.context, pipeline.cache["train"], boxed.paths)
+    pointing = Pointing(pipeline.context, pipeline.model, cache)
+    return pointing.result() if pointing.is_wanted else None
 
 
 def _claim(folder: Path) -> None:
