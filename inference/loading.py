@@ -109,7 +109,7 @@ def _load_whole(source: str, revision: str | None) -> tuple[CoFEForConditionalGe
     settings, _ = CoFEConfig.get_config_dict(source, **pinned)
     if settings.get("model_type") == "cofe_vanilla":
         raise ValueError(
-            "it is a Vanilla Transformer, whose run only `cofe generate`, `evaluate`, `audit` and `probe` take"
+            "it is a Vanilla Transformer or R2Gen, whose run only `cofe generate`, `evaluate`, `audit` and `probe` take"
         )
     if settings.get("model_type") != CoFEConfig.model_type:
         raise ValueError("it is not a CoFE model")

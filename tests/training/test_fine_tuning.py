@@ -191,7 +191,12 @@ def test_settings_that_cannot_work_are_refused(recipe, settings, message, data, 
 def test_a_plans_rows_differ_in_the_fine_tuning_method_alone(plan):
     rows = load_plan(plan, {})
     assert [row.recipes[0].fine_tuning for row in rows[:4]] == ["control", "pcss", "cube", "sequence"]
-    assert {name for row in rows for name in row.changes} == {"fine_tuning", "pcss_form", "pcss_share"}
+    assert {name for row in rows for name in row.changes} <= {
+        "fine_tuning",
+        "pcss_form",
+        "pcss_share",
+        "pcss_swap_parts",
+    }
 
 
 def test_the_lstm_example_runs_with_and_without_its_few_added_lines(data, monkeypatch, capsys):

@@ -106,6 +106,17 @@ def test_the_swap_form_parts_two_findings():
     assert intervene_apart(labelled(COUPLED), covered, HEART) is None
 
 
+@pytest.mark.parametrize(
+    ("part", "filling", "hidden"),
+    [("donor", 0, {(4,), (6, 8)}), ("affirmed", 5, {(4,), (6, 8), (0, 2)}), ("sparing", 5, {(4, 7), (6, 7, 8)})],
+)
+def test_each_part_of_the_swap_form_can_be_taken_away_alone(part, filling, hidden):
+    pcss = PCSS(PROTOTYPES, [COUPLED], share=1, donors=[torch.full((9, 1), 5.0)])
+    pcss.swap_parts.remove(part)
+    images = [pcss(torch.ones(9, 1), COUPLED, rng(seed))[0][:, 0] for seed in range(20)]
+    assert {tuple(places(image == filling)) for image in images} == hidden
+
+
 def test_cube_reaches_every_order_and_splits_nowhere_else():
     sentences = ["1. A 1.5 cm nodule.", "2. Told Dr. Lee at 3 p.m. by phone.", "3. No effusion."]
     shuffled = Counter(shuffle_sentences(" ".join(sentences), rng(seed)) for seed in range(300))

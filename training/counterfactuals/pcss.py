@@ -83,13 +83,10 @@ def mask_positions(features: Tensor, positions: Tensor, donor: Tensor | None = N
 def intervene_apart(sentences: Sequence[Sentence], prototypes: Tensor, chosen: int) -> Intervention | None:
     """Algorithm 1, sparing the positions of the findings that the report still affirms.
 
-    None if there is no such finding, since nothing would be parted from anything, or if they cover most of the chosen
-    class's prototype, since its evidence would stay.
+    None if they cover most of the chosen class's prototype, since its evidence would stay.
     """
     whole = intervene(sentences, prototypes, chosen)
     remaining = sorted(affirmed_in(sentences[index] for index in whole.kept))
-    if not remaining:
-        return None
     positions = whole.positions & ~prototypes[remaining].any(dim=0)
     is_hidden = 2 * int((positions & prototypes[chosen]).sum()) >= int(prototypes[chosen].sum())
     return replace(whole, positions=positions) if is_hidden else None
@@ -125,6 +122,7 @@ class PCSS:
         self.prototypes = prototypes.cpu()
         self.share = share
         self.donors = donors
+        self.swap_parts = set() if donors is None else {"donor", "affirmed", "sparing"}  # an ablation takes some away
         self.sentences = label_sentences(reports, labeler)
         self._placed = _classes(self.prototypes.any(dim=1).numpy())
 
@@ -146,13 +144,16 @@ class PCSS:
         if rng.random() >= self.share or not (sentences := self.sentences[report]):
             return None
         candidates = self._placed - frozenset.intersection(*(sentence.described for sentence in sentences))
-        if self.donors is None:
-            return intervene(sentences, self.prototypes, _one_of(candidates, rng)) if candidates else None
-        affirmed = affirmed_in(sentences)
-        if len(affirmed) < 2 or not candidates & affirmed:
+        if parts_findings := "affirmed" in self.swap_parts:
+            affirmed = affirmed_in(sentences)
+            candidates &= affirmed if len(affirmed) > 1 else frozenset()
+        if not candidates:
             return None
-        drawn = intervene_apart(sentences, self.prototypes, _one_of(candidates & affirmed, rng))
-        return drawn and replace(drawn, donor=int(rng.integers(len(self.donors))))
+        hide = intervene_apart if "sparing" in self.swap_parts else intervene
+        drawn = hide(sentences, self.prototypes, _one_of(candidates, rng))
+        if drawn is None or (parts_findings and not affirmed_in(sentences[index] for index in drawn.kept)):
+            return None
+        return replace(drawn, donor=int(rng.integers(len(self.donors)))) if "donor" in self.swap_parts else drawn
 
 
 def _one_of(classes: frozenset[int], rng: np.random.Generator) -> int:

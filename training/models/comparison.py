@@ -21,12 +21,13 @@ from cofe.training.data.collator import PlainCollator
 from cofe.training.data.images import as_picture
 from cofe.training.data.studies import Studies
 from cofe.training.models.host import Collator, Host
+from cofe.training.models.r2gen import R2Gen
 from cofe.training.models.vanilla import FORMAT_VERSION, VanillaTransformer
 from cofe.training.recipes.files import load_recipe
 from cofe.training.recipes.recipe import Recipe
 
 # By the recipe's `host`. Each has what VanillaTransformer has: title, from_recipe, set_generation, forward, generate.
-COMPARISON_MODELS = {"vanilla": VanillaTransformer}
+COMPARISON_MODELS = {"vanilla": VanillaTransformer, "r2gen": R2Gen}
 
 
 @dataclass

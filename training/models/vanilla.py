@@ -53,8 +53,12 @@ class VanillaTransformer(PreTrainedModel):
         super().__init__(config)
         self.image_encoder = ImageEncoder(config.vision_config, frozen_layers=0)
         self.projection = nn.Linear(config.vision_hidden_size, config.text_config.hidden_size)
-        self.transformer = AutoModelForSeq2SeqLM.from_config(config.text_config)
+        self.transformer = self.new_transformer(config.text_config)
         self.post_init()
+
+    @staticmethod
+    def new_transformer(text_config: Any) -> Any:
+        return AutoModelForSeq2SeqLM.from_config(text_config)
 
     @classmethod
     @torch.no_grad()
@@ -66,7 +70,7 @@ class VanillaTransformer(PreTrainedModel):
             )
         if recipe.decoder is not None or not text_config.is_encoder_decoder:
             raise InputError(
-                "the vanilla host needs decoder: null and a scratch_decoder such as bart; base it on vanilla-cpu"
+                f"the {recipe.host} host needs decoder: null and a scratch_decoder such as bart; base it on vanilla-cpu"
             )
         text_config.bos_token_id = text_config.forced_eos_token_id = None
         backbone = load_backbone(recipe).eval()

@@ -52,8 +52,9 @@ class FinishedRun:
         stages = read_record(folder / RECORD, RUN_VERSION).get("stages", {})
         self.recipe = validated(Recipe, read_settings(folder / "recipe.yaml"), lambda _: f"{folder}/recipe.yaml: ")
         if self.recipe.host != "cofe":
+            trained = "R2Gen" if self.recipe.host == "r2gen" else "the Vanilla Transformer"
             raise InputError(
-                f"{folder}: trained the Vanilla Transformer, which serves for comparison and cannot be published; "
+                f"{folder}: trained {trained}, which serves for comparison and cannot be published; "
                 "name a run with host: cofe"
             )
         if not (stages.get("model", {}).get("finished") and (folder / "model").is_dir()):

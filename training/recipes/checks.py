@@ -17,7 +17,7 @@ from cofe.training.recipes.settings import (
 
 logger = logging.getLogger(__name__)
 
-_PCSS_SETTINGS = ("pcss_share", "pcss_form", "prototype_threshold")
+_PCSS_SETTINGS = ("pcss_share", "pcss_form", "pcss_swap_parts", "prototype_threshold")
 _PARTS = ("image_encoder", "decoder", "text_encoder")
 # Listed by what is read, so that a new setting is refused until these kinds of run support it.
 _ALWAYS_READ = {
@@ -39,6 +39,7 @@ _READ_BY_VANILLA = {
     *_ALWAYS_READ,
     *HostSettings.model_fields,
     *FineTuningSettings.model_fields,
+    "pcss_swap_parts",
     *("image_encoder", "scratch_image_encoder", "image_size", "decoder", "scratch_decoder", "vocab_size"),
     "first_validation_epoch",
     "equalize_images",
@@ -46,10 +47,10 @@ _READ_BY_VANILLA = {
 
 
 def idle_settings(recipe: Recipe) -> set[str]:
-    """Those that a base model settles, or that the Vanilla Transformer has no use for."""
+    """Those that a base model settles, or that a comparison model has no use for."""
     if recipe.base_model is not None:
         return Recipe.model_fields.keys() - _READ_WHEN_ADAPTING
-    return Recipe.model_fields.keys() - _READ_BY_VANILLA if recipe.host == "vanilla" else set()
+    return Recipe.model_fields.keys() - _READ_BY_VANILLA if recipe.host != "cofe" else set()
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -58,7 +59,7 @@ def check_recipe(recipe: Recipe) -> None:
     if idle := sorted(idle_settings(recipe) & recipe.model_fields_set):
         named = ", ".join(idle[:3]) + (f" and {len(idle) - 3} more" if len(idle) > 3 else "")
         if recipe.base_model is None:
-            raise InputError(f"{named}: cannot be set for the vanilla host; base it on vanilla-cpu, without that")
+            raise InputError(f"{named}: cannot be set for the {recipe.host} host; base it on vanilla-cpu, without that")
         raise InputError(
             f"{named}: cannot be set with base_model, whose parts and prompt are kept and which learns from L_RG "
             "alone; start from the adapt recipe, without that"
@@ -72,6 +73,7 @@ def switched_off(recipe: Recipe) -> dict[str, str]:
     """The settings that another one leaves without effect, each with that other's name."""
     switches: list[tuple[bool, str, Iterable[str]]] = [
         (recipe.fine_tuning == "none", "fine_tuning", ["fine_tuning_epochs", "fine_tuning_learning_rate"]),
+        (recipe.pcss_form != "swap", "pcss_form", ["pcss_swap_parts"]),
         (not recipe.uses_pcss, "fine_tuning", _PCSS_SETTINGS),
         (not recipe.uses_cube, "fine_tuning", ["cube_share"]),
         (not recipe.uses_counterfactuals, "counterfactual_weight", MiningSettings.model_fields),

@@ -14,6 +14,7 @@ class Recipe(
     settings.ExecutionSettings,
     settings.RunSettings,
     settings.GenerationSettings,
+    settings.SwapSettings,
     settings.FineTuningSettings,
     settings.BatchingSettings,
     settings.SelectionSettings,

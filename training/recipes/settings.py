@@ -181,14 +181,16 @@ class AdaptationSettings(Settings):
 
 
 class HostSettings(Settings):
-    host: Literal["cofe", "vanilla"] = Field("cofe", description="vanilla: a ResNet and a Transformer, for comparison")
-    frozen_image_encoder: bool = Field(False, description="vanilla only: it never trains, so its output is cached")
+    host: Literal["cofe", "vanilla", "r2gen"] = Field(
+        "cofe", description="the Vanilla Transformer and R2Gen are for comparison"
+    )
+    frozen_image_encoder: bool = Field(False, description="not for CoFE: it never trains, so its output is cached")
 
     @field_validator("frozen_image_encoder")
     @classmethod
     def _is_for_the_vanilla_host(cls, frozen: bool, info: ValidationInfo) -> bool:
         if frozen and info.data.get("host") == "cofe":
-            raise ValueError("that is for the vanilla host; CoFE takes frozen_image_layers")
+            raise ValueError("that is for the vanilla host and r2gen; CoFE takes frozen_image_layers")
         return frozen
 
 
@@ -219,6 +221,12 @@ class FineTuningSettings(Settings):
     @property
     def uses_cube(self) -> bool:
         return self.fine_tuning in ("cube", "sequence", "mixed")
+
+
+class SwapSettings(Settings):
+    pcss_swap_parts: tuple[Literal["donor", "affirmed", "sparing"], ...] = Field(
+        ("donor", "affirmed", "sparing"), description="the swap form's differences from the paper's, to ablate them"
+    )
 
 
 class BatchingSettings(Settings):

@@ -29,7 +29,7 @@ class ComparisonTraining(MainTraining):
             agreed = (self.context.labeler.label(reports) == Status.POSITIVE) == self.studies["validation"].labels
             return {"accuracy": float(agreed[:, :NO_FINDING].mean()), "distinct_reports": len(set(reports))}
 
-        logger.info("Training the %s", host.title)
+        logger.info("Training: %s", host.title)
         arguments = self.arguments(metric_for_best_model="accuracy")
         parts = (new.model, arguments, host.collator(new), train, ValidationImages(validation))
         self.save(partial(host.save, new), self.fit(CoFETrainer, *parts, compute_metrics=scores))

@@ -19,7 +19,7 @@ from cofe.training.counterfactuals.prototypes import MIN_CASES
 from cofe.training.data.augmented import AugmentedStudies, kept_patches
 from cofe.training.models.host import Collator
 from cofe.training.recipes.recipe import Recipe
-from cofe.training.recipes.settings import FineTuningSettings
+from cofe.training.recipes.settings import FineTuningSettings, SwapSettings
 from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamp
 from cofe.training.runs.folder import FINE_TUNED
@@ -48,7 +48,7 @@ class FineTuning(Stage):
 
     def reads(self) -> tuple[object, ...]:
         labeler = file_stamp(self.recipe.labeler) if self.recipe.uses_pcss else None
-        return self.trained.digest, self.recipe.part(FineTuningSettings), labeler
+        return self.trained.digest, self.recipe.part(FineTuningSettings), labeler, *self.recipe.chosen(SwapSettings)
 
     def run(self) -> None:
         recipe, host, weights = self.recipe, self.context.host, self.trained.result()
@@ -85,7 +85,9 @@ class FineTuning(Stage):
             )
         normal = Subset(examples.images, np.flatnonzero(examples.studies.labels[:, NO_FINDING]).tolist())
         donors = normal if self.recipe.pcss_form == "swap" else None
-        return PCSS(matrix, examples.studies.reports, self.recipe.pcss_share, self.context.labeler, donors)
+        pcss = PCSS(matrix, examples.studies.reports, self.recipe.pcss_share, self.context.labeler, donors)
+        pcss.swap_parts &= set(self.recipe.pcss_swap_parts)
+        return pcss
 
 
 def _schedule(recipe: Recipe) -> dict[str, Any]:
