@@ -5,11 +5,15 @@ from inspect import get_annotations
 from typing import Any, ClassVar
 
 from transformers import AutoConfig, PreTrainedConfig
+from transformers.models.auto.modeling_auto import MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES
 
 FORMAT_VERSION = 1
 REDUCTIONS = ("token_mean", "report_sum")
 
 SubConfig = PreTrainedConfig | dict[str, Any] | None
+
+# `transformers serve` has no way to register a model. It reads the config, and then looks its type up in this table.
+MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES.setdefault("cofe", "CoFEForConditionalGeneration")
 
 
 class CoFEConfig(PreTrainedConfig):

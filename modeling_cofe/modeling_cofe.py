@@ -38,11 +38,15 @@ class OptimizerStep:
 
 @dataclass
 class CoFEOutput(CausalLMOutputWithPast):
-    """The decoder's output. With `labels`, `loss` is Eq. 8 and the other three are its terms, unweighted."""
+    """The decoder's output. With `labels`, `loss` is Eq. 8 and the other three are its terms, unweighted.
+
+    Without `labels` or `logits_to_keep`, `last_hidden_state` is what its head read. TRL computes its losses from that.
+    """
 
     contrastive_loss: Tensor | None = None
     generation_loss: Tensor | None = None
     counterfactual_loss: Tensor | None = None
+    last_hidden_state: Tensor | None = None
 
 
 class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
@@ -110,10 +114,11 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
 
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         pixel_values: Tensor | None = None,
         attention_mask: Tensor | None = None,
         *,
+        inputs_embeds: Tensor | None = None,
         position_ids: Tensor | None = None,
         image_states: Tensor | None = None,
         lateral_pixel_values: Tensor | None = None,
@@ -133,6 +138,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
 
         Args:
             input_ids, pixel_values, attention_mask, labels: As the processor gives them.
+            inputs_embeds: The embeddings of `input_ids`, in their place. Given images, their placeholders are filled.
             image_states: The output of `image_stem`, in place of `pixel_values`.
             lateral_pixel_values, indication_ids: As the processor gives them. They bear on the findings' slots.
             evidence: What `weigh` makes of those two, in their place.
@@ -145,16 +151,18 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         """
         if labels is None and finding_labels is not None:
             raise ValueError("finding_labels are for training; at inference the discriminator predicts the findings")
+        has_images = pixel_values is not None or image_states is not None
+        cache = kwargs.get("cache", kwargs.get("past_key_values"))  # transformers has renamed it
+        input_ids, words = self._ids_and_words(input_ids, inputs_embeds, has_images, cache)
         rows = input_ids.new_zeros(0) if counterfactual_rows is None else counterfactual_rows
         images = self._encode_images(input_ids, pixel_values, image_states, len(rows))
         if images is not None and finding_labels is None:
             evidence = self.weigh(lateral_pixel_values, indication_ids) if evidence is None else evidence
             finding_labels = self._diagnose(images.states, evidence)
-        embeddings = self._embed(input_ids, images, finding_labels, kept_patches)
+        embeddings = self._embed(input_ids, words, images, finding_labels, kept_patches)
         kwargs |= {"inputs_embeds": embeddings, "position_ids": position_ids, "return_dict": True}
         if labels is None:
-            output = self.language_model(attention_mask=attention_mask, logits_to_keep=logits_to_keep, **kwargs)
-            return CoFEOutput(**output)
+            return self._decode(attention_mask, logits_to_keep, **kwargs)
 
         output, generation = self._write(labels, attention_mask, None if step else logits_to_keep, **kwargs)
         contrastive = counterfactual = generation.new_zeros(())
@@ -294,8 +302,30 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             "AutoConfig": f"configuration_cofe.{type(self.config).__name__}",
             "AutoModel": model_class,
             "AutoModelForImageTextToText": model_class,
+            "AutoModelForMultimodalLM": model_class,
         }
         super().save_pretrained(save_directory, *args, **kwargs)
+
+    def _ids_and_words(
+        self, input_ids: Tensor | None, words: Tensor | None, has_images: bool, cache: Any
+    ) -> tuple[Tensor, Tensor]:
+        """Either from the other. Of the ids only the placeholders are found, and only where images will fill them."""
+        config, table = self.config, self.get_input_embeddings()
+        if input_ids is not None and words is None:
+            if cache is not None and not cache.get_seq_length() and not (input_ids == config.image_token_id).any():
+                raise ValueError('a report needs an image; pass images=..., and to a pipeline with text=""')
+            return input_ids, table(input_ids)
+        if input_ids is not None or words is None:
+            raise ValueError("pass exactly one of input_ids and inputs_embeds")
+        findings = [] if config.finding_token_id is None else [config.finding_token_id] * (len(config.class_names) - 1)
+        prompt = [config.prompt_token_id] * config.prompt_length
+        order = torch.tensor(
+            [*[config.image_token_id] * config.image_seq_length, *findings, *prompt], device=words.device
+        )
+        # In a pretrained decoder all kinds start with one embedding, so only their order tells them apart.
+        is_placeholder = (words[:, :, None] == table(order.unique())).all(dim=3).any(dim=2) & has_images
+        rank = is_placeholder.cumsum(dim=1) - 1
+        return order[rank.clamp(0, len(order) - 1)].where(is_placeholder & (rank < len(order)), -1), words
 
     def _encode_images(
         self, input_ids: Tensor, pixel_values: Tensor | None, image_states: Tensor | None, pairs: int
@@ -313,13 +343,26 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         return EncodedImages(image_states[:batch], self._once_per_image(self.image_encoder, image_states))
 
     def _embed(
-        self, input_ids: Tensor, images: EncodedImages | None, findings: Tensor | None, kept_patches: Tensor | None
+        self,
+        input_ids: Tensor,
+        words: Tensor,
+        images: EncodedImages | None,
+        findings: Tensor | None,
+        kept_patches: Tensor | None,
     ) -> Tensor:
         if images is None:
-            return self.get_input_embeddings()(input_ids)
+            return words
         tokens = images.tokens[: len(input_ids)]
         visual = visual_tokens(tokens, self.config.patch_grid, self.config.visual_grid, kept_patches)
-        return self._fill_prompt(input_ids, visual, findings)
+        return self._fill_prompt(input_ids, visual, findings, words)
+
+    def _decode(self, mask: Tensor | None, logits_to_keep: int, **inputs: Any) -> CoFEOutput:
+        if not isinstance(logits_to_keep, int) or logits_to_keep:
+            return CoFEOutput(**self.language_model(attention_mask=mask, logits_to_keep=logits_to_keep, **inputs))
+        read: list[Tensor] = []
+        with self.get_output_embeddings().register_forward_pre_hook(lambda _, states: read.append(states[0])):
+            output = self.language_model(attention_mask=mask, **inputs)
+        return CoFEOutput(**output, last_hidden_state=read[0])
 
     def _write(
         self, labels: Tensor, mask: Tensor | None, logits_to_keep: int | None, **inputs: Any
@@ -356,8 +399,10 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         is_new[1:] = (inputs[1:] != inputs[:-1]).flatten(1).any(dim=1)
         return module(inputs[is_new])[is_new.cumsum(dim=0) - 1]
 
-    def _fill_prompt(self, input_ids: Tensor, visual: Tensor, findings: Tensor | None) -> Tensor:
-        config, embeddings = self.config, self.get_input_embeddings()(input_ids)
+    def _fill_prompt(
+        self, input_ids: Tensor, visual: Tensor, findings: Tensor | None, words: Tensor | None = None
+    ) -> Tensor:
+        config, embeddings = self.config, self.get_input_embeddings()(input_ids) if words is None else words
         embeddings = _fill(embeddings, input_ids == config.image_token_id, self.visual_projection(visual))
         if self.prompt_embeddings is not None:
             prompt = self.prompt_embeddings(torch.arange(config.prompt_length, device=input_ids.device))

@@ -14,7 +14,14 @@ def register_when_transformers_loads() -> None:
 
 
 def _register() -> None:
-    from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelForImageTextToText, AutoProcessor
+    from transformers import (
+        AutoConfig,
+        AutoImageProcessor,
+        AutoModel,
+        AutoModelForImageTextToText,
+        AutoModelForMultimodalLM,
+        AutoProcessor,
+    )
 
     from cofe.configuration_cofe import CoFEConfig
     from cofe.modeling_cofe import CoFEForConditionalGeneration
@@ -24,6 +31,7 @@ def _register() -> None:
     AutoConfig.register(CoFEConfig.model_type, CoFEConfig, exist_ok=True)
     AutoModel.register(CoFEConfig, CoFEForConditionalGeneration, exist_ok=True)
     AutoModelForImageTextToText.register(CoFEConfig, CoFEForConditionalGeneration, exist_ok=True)
+    AutoModelForMultimodalLM.register(CoFEConfig, CoFEForConditionalGeneration, exist_ok=True)
     backends: dict[str, type] = {"pil": CoFEImageProcessor, "torchvision": CoFEImageProcessor}
     AutoImageProcessor.register(CoFEConfig, image_processor_classes=backends, exist_ok=True)
     AutoProcessor.register(CoFEConfig, CoFEProcessor, exist_ok=True)

@@ -6,14 +6,14 @@ from typing import Any
 
 from transformers import BatchFeature, ProcessorMixin
 
-from .chat import CHAT_TEMPLATE, are_chats, chat_images
+from .chat import chat_images, current_template, read_chat
 from .image_processing_cofe import flatten_images
 from .prompts import FINDING_TOKEN, IMAGE_TOKEN, PAPER_INSTRUCTION, PROMPT_TOKEN, PROMPTS, REPORT_TOKEN
 from .study_inputs import IGNORED_INDICATION, indication_ids, lateral_pixel_values, paired_views
+from .token_rows import Row, padded, text_options
 from .vocabulary import CHEXPERT
 
 FORMAT_VERSION = 1
-IGNORE_INDEX = -100  # as in losses.py, which this file cannot import both here and in a flat Hub repository
 
 
 class CoFEProcessor(ProcessorMixin):
@@ -34,6 +34,7 @@ class CoFEProcessor(ProcessorMixin):
 
     image_processor: Any
     tokenizer: Any
+    image_token = IMAGE_TOKEN
 
     def __init__(
         self,
@@ -62,7 +63,11 @@ class CoFEProcessor(ProcessorMixin):
         self.instruction = instruction
         self.image_seq_length = image_seq_length
         self.max_report_tokens = max_report_tokens
-        super().__init__(image_processor, tokenizer, chat_template=chat_template or CHAT_TEMPLATE)
+        super().__init__(image_processor, tokenizer, chat_template=current_template(chat_template))
+
+    @property
+    def image_token_id(self) -> int:
+        return self.tokenizer.convert_tokens_to_ids(IMAGE_TOKEN)
 
     def __call__(  # type: ignore[override]
         self,
@@ -74,35 +79,33 @@ class CoFEProcessor(ProcessorMixin):
         videos: None = None,
         audio: None = None,
         indication: str | Sequence[str | None] | None = None,
+        **kwargs: Any,
     ) -> BatchFeature:
         """Give `pixel_values`, `input_ids` and `attention_mask`; with `reports`, the training `labels` too.
 
-        `images` are paths, PIL images, arrays or tensors. The prompt is learned, so `text` must be empty, or come
-        from `apply_chat_template`. Batches are always padded, whatever `padding` says.
+        `images` are paths, PIL images, arrays or tensors. The prompt is learned, so `text` holds no question. It is
+        the indication, or `<image>indication<report>report` as `apply_chat_template` gives it. `kwargs` are a
+        tokenizer's `truncation`, `max_length`, `padding_side` and the like. A batch is always padded to its longest.
 
         `[a, b]` is two studies. For a model that `takes_lateral`, `[[frontal, lateral], [frontal]]` is two as well,
         and adds `lateral_pixel_values`; for others, nested lists are flattened. `indication`, one for each study,
         adds `indication_ids`. Each is added only if some study has it.
         """
-        if images is None:
-            raise ValueError('pass the radiographs as images=..., and to a pipeline with text=""')
         if videos is not None or audio is not None:
             raise ValueError("this model takes images, and no video or audio")
-        texts = [text] if isinstance(text, str) else text or []
-        if are_chats(texts):
-            images = chat_images(texts, list(flatten_images(images)))
-        elif any(texts):
-            raise ValueError('this model has a learned prompt and takes no text; pass text="" or leave it out')
-        studies = self.encode_studies(images, indication)
-        pixel_values = studies["pixel_values"]
-        if reports is None:
-            tokens = self.encode_prompts(len(pixel_values))
-        else:
+        options = text_options({"padding": padding, "return_tensors": return_tensors, **kwargs})
+        studies, rows = self._read(images, [text] if isinstance(text, str) else list(text or ()), indication)
+        if reports is not None:
             reports = [reports] if isinstance(reports, str) else reports
-            if len(reports) != len(pixel_values):
-                raise ValueError(f"got {len(pixel_values)} images and {len(reports)} reports; pass one of each a study")
-            tokens = self.encode_reports(reports)
-        return BatchFeature({**tokens, **studies}, tensor_type=return_tensors)
+            if any(row.answer for row in rows):
+                raise ValueError("the text holds a report already; leave out reports")
+            if len(reports) != len(rows):
+                raise ValueError(f"got {len(rows)} images and {len(reports)} reports; pass one of each a study")
+            rows = [self._training_row(report) for report in reports]
+        tokens = padded(rows, self.tokenizer.pad_token_id, options)
+        if reports is None:
+            del tokens["labels"]
+        return BatchFeature({**tokens, **studies}, tensor_type=options["return_tensors"])
 
     def encode_studies(self, images: Any, indication: str | Sequence[str | None] | None = None) -> dict[str, Any]:
         """The arrays that hold the studies themselves, which are the arguments of the model's `observe`."""
@@ -131,19 +134,8 @@ class CoFEProcessor(ProcessorMixin):
 
     def encode_reports(self, reports: Sequence[str], hints: Sequence[str] = ()) -> dict[str, list[list[int]]]:
         """Training sequences, padded on the right. Only the report and its end token are labelled."""
-        rows = []
-        for report, hint in zip(reports, hints or [""] * len(reports), strict=True):
-            target = [*self.text_ids(report), self.tokenizer.eos_token_id][: self.max_report_tokens]
-            rows.append((self._prompt_ids(hint), target))
-        width = max(len(prompt) + len(target) for prompt, target in rows)
-        encoded: dict[str, list[list[int]]] = {"input_ids": [], "attention_mask": [], "labels": []}
-        for prompt, target in rows:
-            # Padding is masked by position: in GPT-2 the pad token is the end token, which must be learned.
-            gap = width - len(prompt) - len(target)
-            encoded["input_ids"].append(prompt + target + [self.tokenizer.pad_token_id] * gap)
-            encoded["attention_mask"].append([1] * (width - gap) + [0] * gap)
-            encoded["labels"].append([IGNORE_INDEX] * len(prompt) + target + [IGNORE_INDEX] * gap)
-        return encoded
+        pairs = zip(reports, hints or [""] * len(reports), strict=True)
+        return padded([self._training_row(*pair) for pair in pairs], self.tokenizer.pad_token_id, {})
 
     def text_ids(self, text: str) -> list[int]:
         """Tokens of plain text: a report that spells out `<image>` gets no placeholder."""
@@ -163,6 +155,37 @@ class CoFEProcessor(ProcessorMixin):
             report = ids[ids.index(start) + 1 :] if start in ids else ids
             reports.append(self.tokenizer.decode(report, skip_special_tokens=skip_special_tokens, **kwargs).strip())
         return reports
+
+    def _read(self, images: Any, texts: list[str], indication: Any) -> tuple[dict[str, Any], list[Row]]:
+        """The studies' arrays, and their sequences."""
+        are_chats = any(IMAGE_TOKEN in each for each in texts)
+        if images is None:
+            if are_chats or not any(texts):
+                raise ValueError('pass the radiographs as images=..., and to a pipeline with text=""')
+            return {}, [self._row([], each) for each in texts]  # answers, which a trainer joins to their prompts
+        chats = [read_chat(each) for each in texts if are_chats]
+        if chats:
+            images = chat_images(chats, list(flatten_images(images)), self.takes_lateral)
+            texts = [chat.indication for chat in chats]
+        elif any(texts) and not self.indication_words:
+            raise ValueError('this model has a learned prompt and takes no text; pass text="" or leave it out')
+        if any(texts) and indication is not None:
+            raise ValueError("the text is the indication already; leave out one of the two")
+        studies, prompt = self.encode_studies(images, texts if any(texts) else indication), self._prompt_ids()
+        rows = [self._row(prompt, chat.answer, chat.answer_start) for chat in chats]
+        return studies, rows or [Row(prompt, [])] * len(studies["pixel_values"])
+
+    def _training_row(self, report: str, hint: str = "") -> Row:
+        target = [*self.text_ids(report), self.tokenizer.eos_token_id]
+        return Row(self._prompt_ids(hint), target[: self.max_report_tokens])
+
+    def _row(self, prompt: list[int], answer: str, start: int = 0) -> Row:
+        """`answer` is plain text but for an end token at its end. It begins at `start` in the caller's text."""
+        words = answer.removesuffix(self.tokenizer.eos_token)
+        found = self.tokenizer(words, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True)
+        ids = [*found["input_ids"], *[self.tokenizer.eos_token_id] * (words != answer)]
+        spans = [*found.get("offset_mapping", ()), (len(words), len(answer))]
+        return Row(prompt, ids[: self.max_report_tokens], [(start + first, start + last) for first, last in spans])
 
     def _prompt_ids(self, hint: str = "") -> list[int]:
         image, finding, prompt, report = self.tokenizer.convert_tokens_to_ids(

@@ -13,6 +13,7 @@ from stand_in_hub import Repo, hub  # noqa: F401
 from transformers import AutoModel, AutoModelForImageTextToText, pipeline
 
 from cofe.inference.handler import EndpointHandler
+from cofe.processing.prompts import PLACEHOLDERS
 from cofe.processing.vocabulary import CLASSES
 
 # ruff: noqa: F811
@@ -74,7 +75,7 @@ def test_a_chat_takes_an_image_in_any_form(handler, reports, hub, tmp_path):
     answers = pipe(text=[chat(part) for part in parts], return_full_text=False)
     assert [answer[0]["generated_text"] for answer in answers] == [reports[0]] * 5
 
-    with pytest.warns(UserWarning, match="text has no effect"):
+    with pytest.warns(UserWarning, match="takes no indication"):
         answer = pipe(text=chat(parts[0], {"type": "text", "text": "Is there an <image> effusion?"}))
     assert answer[0]["generated_text"][-1] == {"role": "assistant", "content": reports[0]}
     alone = pipe(images=[Image.fromarray(pixels) for pixels in PIXELS], text=["", ""])
@@ -85,13 +86,35 @@ def test_a_chat_takes_an_image_in_any_form(handler, reports, hub, tmp_path):
     ("messages", "cause"),
     [
         (chat({"type": "text", "text": "Hello"}), "got 0"),
-        (chat({"type": "image", "url": URI}, {"type": "image", "url": URI}), "got 2"),
-        ([*chat({"type": "image", "url": URI}), {"role": "assistant", "content": "The heart"}], "no conversation"),
+        (chat(*[{"type": "image", "url": URI}] * 3), "got 3"),
+        (
+            [*chat({"type": "image", "url": URI}), *[{"role": "assistant", "content": "The heart"}] * 2],
+            "no conversation",
+        ),
     ],
 )
 def test_a_chat_that_the_model_cannot_follow_is_refused(handler, messages, cause):
     with pytest.raises(TemplateError, match=cause):
         handler.processor.apply_chat_template(messages, tokenize=True)
+
+
+def test_a_pipeline_never_writes_a_report_without_an_image(handler):
+    pipe = pipeline("image-text-to-text", model=handler.model, processor=handler.processor)
+    with pytest.raises(ValueError, match="needs an image"):
+        pipe("chest.png")  # which it takes for text
+
+
+def test_embeddings_stand_in_for_ids_even_where_all_placeholders_have_the_same(tmp_path):
+    model, processor = saved(tmp_path)
+    table, placeholders = model.get_input_embeddings(), processor.tokenizer.convert_tokens_to_ids(list(PLACEHOLDERS))
+    table.weight.data[placeholders] = table.weight.data[placeholders[0]].clone()
+    inputs = processor(images=PIXELS, return_tensors="pt")
+    rest = {"pixel_values": inputs["pixel_values"], "attention_mask": inputs["attention_mask"]}
+    embeddings, output = table(inputs["input_ids"]), model(**inputs)
+    torch.testing.assert_close(model(inputs_embeds=embeddings, **rest).logits, output.logits)
+    torch.testing.assert_close(model.get_output_embeddings()(output.last_hidden_state), output.logits)
+    written = model.generate(**inputs)[:, embeddings.shape[1] :]
+    assert model.generate(inputs_embeds=embeddings, **rest).tolist() == written.tolist()
 
 
 def test_the_handler_takes_each_payload(handler, reports):

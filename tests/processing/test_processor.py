@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,3 +74,42 @@ def test_input_that_would_be_ignored_is_refused():
         processor()(images=DRAWN[0].pixels, text="Is there an effusion?")
     with pytest.raises(ValueError, match="1 images and 2 reports"):
         processor()(images=DRAWN[0].pixels, reports=["a", "b"])
+
+
+def chat(views, indication, report):
+    question = [*({"type": "image", "image": view} for view in views), {"type": "text", "text": indication}]
+    return [{"role": "user", "content": question}, {"role": "assistant", "content": report}]
+
+
+def test_a_chat_gives_the_inputs_that_the_arguments_give():
+    whole = processor(takes_lateral=True, indication_words=["cough", "fever"])
+    views = [[DRAWN[0].pixels, DRAWN[1].pixels], [DRAWN[2].pixels]]
+    indications, reports = ["Fever. <image> <report>", ""], ["No <report> pneumothorax.", "No."]
+    expected = dict(whole(images=views, indication=indications, reports=reports, return_tensors="np"))
+    chats = list(map(chat, views, indications, reports))
+    options = {"tokenize": True, "return_dict": True, "return_assistant_tokens_mask": True, "return_tensors": "np"}
+    expected["assistant_masks"] = expected.pop("labels") != -100
+    np.testing.assert_equal(dict(whole.apply_chat_template(chats, **options)), expected)
+    assert expected["indication_ids"].tolist() == [[2], [0]]
+
+
+def test_what_a_chat_holds_in_vain_is_warned_of():
+    messages = [{"role": "system", "content": "Be brief."}, *chat([DRAWN[0].pixels] * 2, "Cough", "No.")]
+    with pytest.warns(UserWarning, match="no effect|ignored") as caught:
+        inputs = processor().apply_chat_template(messages, tokenize=True, return_dict=True)
+    assert (len(caught), len(inputs["pixel_values"])) == (3, 1)
+
+
+def test_the_usual_text_arguments_cut_and_pad():
+    plain, images = processor("plain"), [DRAWN[0].pixels] * 2
+    texts = [f"{plain.image_token}<report>No pneumothorax.</s>", plain.image_token]
+    left = plain(
+        images=images, text=texts, padding_side="left", truncation=True, max_length=5, add_special_tokens=False
+    )
+    assert tokens(left["input_ids"][0]) == ["<image>", "<image>", "<report>", "▁No", "▁pneumothorax"]
+    assert left["attention_mask"][1] == [0, 0, 1, 1, 1]
+    for options, width in (({"pad_to_multiple_of": 4}, 8), ({"padding": "max_length", "max_length": 9}, 9)):
+        assert plain(images=images, text=texts, text_kwargs=options)["attention_mask"][0] == [1] * 7 + [0] * (width - 7)
+    assert tokens(plain(text="No.</s>")["input_ids"][0]) == ["▁No", ".", "</s>"]
+    with pytest.raises(ValueError, match="prompt take 3 tokens"):
+        plain(images=images, truncation=True, max_length=2)

@@ -60,7 +60,9 @@ _OPAQUE = {
 
 def assert_pinned(name, lines):
     pinned = set((Path(__file__).parents[1] / "pinned" / name).read_text().splitlines())
-    gone, new = sorted(pinned - set(lines)), sorted(set(lines) - pinned)
+    # A call that gave an argument still works once that has a default.
+    gone = sorted(pinned - set(lines) - {f"{line.partition('=')[0]})" for line in lines if line.endswith(")")})
+    new = sorted(set(lines) - pinned)
     assert not gone, f"a release promised these: {gone}"
     assert not new, f"add these to tests/pinned/{name}, if they are meant to stay: {new}"
 
