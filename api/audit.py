@@ -71,7 +71,11 @@ def audit(
         # Imported here because matplotlib is slow to load.
         from cofe.model_cards.audit_page import render_audit
 
-        write_text(Path(out), render_audit(result))
+        source = predictions if model is None else model
+        name = (
+            str(source) if isinstance(source, str | Path) else getattr(source, "__name__", "a model loaded in Python")
+        )
+        write_text(Path(out), render_audit(result, name))
     return result
 
 

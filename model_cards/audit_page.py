@@ -1,4 +1,4 @@
-"""The page that `cofe audit` writes. Its heat maps are tables, so each cell can be read, searched and pointed at."""
+"""The page that `cofe audit` writes. Its heat maps are tables, so each cell can be read, searched and tapped."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from cofe.evaluation.audit_counts import MIN_SUPPORT
-from cofe.model_cards.audit_summary import highlights, in_figures, parts_of, settings, title_of
+from cofe.model_cards.audit_summary import counted, highlights, parts_of, settings, title_of
 from cofe.model_cards.pages import render
 
 # A colour map, and the values at its two ends.
@@ -23,13 +23,20 @@ class Cell:
     is_clear: bool = False
 
 
-def render_audit(audit: dict[str, Any]) -> str:
+def render_audit(audit: dict[str, Any], model: str) -> str:
+    """`model` names what wrote the reports, if any were audited."""
     parts = {title_of(audit, part): audit[part] for part in parts_of(audit)}
     findings = audit[parts_of(audit)[0]]["findings"]
     mentioned = [name for name in findings if any(any(part["findings"][name].values()) for part in parts.values())]
+    support = [
+        [name, *("{present} / {denied}".format(**part["findings"][name]) for part in parts.values())]
+        for name in mentioned
+    ]
     return render(
         "audit.html.jinja",
         audit=audit,
+        model=model,
+        support=[["", *parts], *support],
         parts=parts,
         findings=mentioned,
         unmentioned=[name for name in findings if name not in mentioned],
@@ -51,12 +58,21 @@ def legend(scale: str) -> list[Cell]:
     return [Cell(f"{100 * value:.0f}", "", *_colour(value, scale)) for value in values]
 
 
+def in_figures(measure: dict[str, Any]) -> str:
+    """A share as `3 of 12, 25% (5 to 57)`, and a difference as `+25 points (+5 to +57), clear`."""
+    if measure["value"] is None:
+        return "no studies"
+    value, low, high = (100 * each for each in (measure["value"], *measure["interval"]))
+    if "of" in measure:
+        return f"{counted(measure)}, {value:.0f}% ({low:.0f} to {high:.0f})"
+    return f"{value:+z.0f} points ({low:+z.0f} to {high:+z.0f})" + ", clear" * measure["clear"]
+
+
 def _cell(pair: dict[str, Any], measure: dict[str, Any], scale: str) -> Cell:
     value, support = measure["value"], measure["of" if "of" in measure else "support"]
-    figures = "no studies" if value is None else in_figures(measure)
-    if "support" in measure and value is not None:
-        figures += f"; the smallest group has {support}"
-    details = f"A: {pair['a']}, B: {pair['b']}. {figures}"
+    details = f"Row {pair['a']}, column {pair['b']}: {in_figures(measure)}."
+    if value is not None:
+        details += " In brackets is the 95% interval." + f" The smallest group has {support}." * ("support" in measure)
     if support < MIN_SUPPORT:
         return Cell("" if value is None else "·", details)
     return Cell(f"{100 * value:z.0f}", details, *_colour(value, scale), is_clear=measure.get("clear", False))

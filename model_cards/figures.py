@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from cofe.evaluation.calibration import Calibration
 
 # A panel is a title, and the log keys that it draws with the name of each.
 Panel = tuple[str, Sequence[dict[str, Any]], dict[str, str]]
-_TICKS = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1)
+_TICKS = (0, 0.02, 0.1, 0.25, 0.5, 1)
 
 
 def grey_image(pixels: np.ndarray) -> str:
@@ -24,44 +24,25 @@ def grey_image(pixels: np.ndarray) -> str:
     return _data_uri("image/png", file)
 
 
-def curves(panels: Sequence[Panel]) -> str | None:
-    """Each panel's values against the epoch, three panels a row. Those with nothing logged are left out."""
-    logged = [
-        (title, log, {key: keys[key] for key in keys if any(key in entry for entry in log)})
-        for title, log, keys in panels
-    ]
-    panels = [(title, log, keys) for title, log, keys in logged if keys]
-    if not panels:
-        return None
-    rows = -(-len(panels) // 3)
-    figure = Figure(figsize=(10, 2.6 * rows), layout="constrained")
-    for number, (title, log, keys) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, 3, number)
-        for key, name in keys.items():
-            entries = [entry for entry in log if key in entry]
-            axes.plot([entry["epoch"] for entry in entries], [entry[key] for entry in entries], marker=".", label=name)
+def curves(panels: Sequence[Panel]) -> dict[str, str]:
+    """A chart for each panel that has anything logged. Each is an image of its own, which a phone need not shrink."""
+    charts = {}
+    for title, log, keys in panels:
+        logged = {name: [entry for entry in log if key in entry] for key, name in keys.items()}
+        if not any(logged.values()):
+            continue
+        figure = Figure(figsize=(3.4, 2.5), layout="constrained")
+        axes = figure.add_subplot()
+        for key, (name, entries) in zip(keys, logged.items(), strict=True):
+            if entries:
+                axes.plot(*([entry[each] for entry in entries] for each in ("epoch", key)), marker=".", label=name)
         axes.set_title(title, fontsize=10, loc="left")
         axes.set_xlabel("epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
-        if len(keys) > 1:
-            axes.legend(frameon=False)
-    return svg_image(figure)
-
-
-def patch_maps(counts: Mapping[str, tuple[np.ndarray, int]]) -> str | None:
-    """A heat map for each name, of the share of its flips that swapped each patch."""
-    if not counts:
-        return None
-    rows = -(-len(counts) // 5)
-    figure = Figure(figsize=(10, 2.1 * rows), layout="constrained")
-    for number, (name, (swaps, flips)) in enumerate(counts.items(), start=1):
-        axes = figure.add_subplot(rows, 5, number)
-        heat = axes.imshow(swaps / flips, cmap="magma", vmin=0, interpolation="none")
-        figure.colorbar(heat, ax=axes, shrink=0.7, format=PercentFormatter(1, 0)).ax.tick_params(labelsize=7)
-        axes.set_title(f"{name} ({flips})", fontsize=9)
-        axes.set_axis_off()
-    return svg_image(figure)
+        axes.legend(frameon=False)
+        charts[title] = svg_image(figure)
+    return charts
 
 
 def prototype_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
@@ -83,7 +64,7 @@ def reliability_plot(calibration: Calibration) -> Figure:
     """Square-root axes give the small probabilities room."""
     from scipy.stats import binomtest  # slow to import
 
-    figure = Figure(figsize=(4.2, 4), layout="constrained")
+    figure = Figure(figsize=(3.6, 3.6), layout="constrained")
     axes = figure.add_subplot()
     axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
     for row in calibration["bins"]:
@@ -91,9 +72,9 @@ def reliability_plot(calibration: Calibration) -> Figure:
         place, height = row["predicted"] ** 0.5, row["observed"] ** 0.5
         axes.plot([place] * 2, [bound**0.5 for bound in interval], color="#2b6cb0")
         axes.plot(place, height, "o", color="#2b6cb0")
-        axes.annotate(f"{row['count']:,}", (place, height), xytext=(5, -9), textcoords="offset points", fontsize=7)
+        axes.annotate(f"{row['count']:,}", (place, height), xytext=(5, -9), textcoords="offset points", fontsize=9)
     for set_ticks in (axes.set_xticks, axes.set_yticks):
-        set_ticks([tick**0.5 for tick in _TICKS], [f"{tick:g}" for tick in _TICKS], fontsize=8)
+        set_ticks([tick**0.5 for tick in _TICKS], [f"{tick:g}" for tick in _TICKS], fontsize=9)
     axes.set(xlabel="probability given", ylabel="share with the finding, and its 95% interval")
     axes.spines[["top", "right"]].set_visible(False)
     return figure
@@ -101,7 +82,7 @@ def reliability_plot(calibration: Calibration) -> Figure:
 
 def svg_image(figure: Figure) -> str:
     file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None})
+    figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
     return _data_uri("image/svg+xml", file)
 
 

@@ -57,8 +57,8 @@ def _caption(role: str, case: Case) -> str:
         "other_patient": "Another patient",
         "moved": f"Moved to the patient's {OTHER_SIDE.get(str(case.side))}",
         "removed": f"{case.removed} covered up",
-        "speckled": "Sham: faint noise",
-        "shifted": "Sham: the area shifted a little",
-        "redrawn": f"Sham: drawn anew on the {case.side}",
-        "replaced": f"Sham: another patient's {case.removed}",
+        "speckled": "Harmless: faint noise",
+        "shifted": "Harmless: the area shifted a little",
+        "redrawn": f"Harmless: drawn anew on the {case.side}",
+        "replaced": f"Harmless: another patient's {case.removed}",
     }[role]

@@ -1,35 +1,50 @@
 """A probe's result in plain words, for the terminal and for its page."""
 
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 from cofe.evaluation.probe import results
 from cofe.evaluation.probe.results import Figures
+from cofe.model_cards.plain_words import named
 
-# What is done to the image, what a faithful report does, and the sham.
+
+class Test(NamedTuple):
+    title: str
+    edit: str  # what is done to the image
+    faithful: str  # what a faithful report then does
+    sham: str
+
+
+_NOISE = "noise too faint to see is added"
 TESTS = {
-    "plant": (
+    "plant": Test(
+        "A lesion is drawn in",
         "A lesion is drawn on a chest that lacks it.",
         "gains the finding",
         "the same area is shifted by a few pixels, and the image made as bright as with the lesion",
     ),
-    "move": ("The drawn lesion goes to the other lung.", "changes side", "the lesion is drawn anew in the same lung"),
-    "remove": (
+    "move": Test(
+        "The lesion is moved",
+        "The drawn lesion goes to the other lung.",
+        "changes side",
+        "the lesion is drawn anew in the same lung",
+    ),
+    "remove": Test(
+        "A real finding is covered up",
         "A real finding is covered with that part of a chest that lacks it.",
         "loses the finding",
         "it is covered with the same finding from another chest",
     ),
-    "blank": ("The image is replaced by plain grey.", "changes", "noise too faint to see is added"),
-    "other_patient": (
-        "The image is replaced by that of a patient with other findings.",
-        "changes",
-        "noise too faint to see is added",
+    "blank": Test("The image is blanked", "The image is replaced by plain grey.", "changes", _NOISE),
+    "other_patient": Test(
+        "Another patient is shown", "The image is replaced by that of a patient with other findings.", "changes", _NOISE
     ),
-    "partner": (
+    "partner": Test(
+        "Only one lesion is drawn",
         "Some findings usually come together, such as a large heart and an effusion. Only one is drawn here, and only "
         "the reports that name it are counted.",
         "gains no other finding",
-        "the area is only shifted a little, as in plant",
+        "the area is only shifted a little",
     ),
 }
 CAUTION = (
@@ -59,19 +74,25 @@ def explained(result: dict[str, Any]) -> list[str]:
     plant, sides = tests["plant"], tests["move"]["when_named"]
     sentences = [_MEANINGS[result["verdict"]]]
     if plant["n"]:
-        sentences.append(f"It named {counted(plant)} drawn lesions.")
+        sentences.append(
+            f"It named {counted(plant)} drawn lesions. Given a harmless edit instead, it named such a "
+            f"lesion in {counted(plant, 'sham_rate')}."
+        )
     if plant["held_out"]["n"]:
-        sentences.append(f"Of the kinds that only the probe draws, it named {counted(plant['held_out'])}.")
+        sentences.append(f"Of the kinds of drawing that cofe never trains on, it named {counted(plant['held_out'])}.")
+    if missed := [kind for kind, its in plant["by_kind"].items() if its["n"] and not its["rate"]] * plant["clear"]:
+        sentences.append(f"It never named these: {'; '.join(missed)}.")
     if plant["clear"] and sides["n"]:
         sentences.append(f"Where it named a lesion before and after a move, both sides were true in {counted(sides)}.")
     return sentences + [
-        f"When it named a drawn {pair['planted']}, it added {pair['partner']} in {counted(pair)} reports."
+        f"When it named {named(pair['planted'])} that was drawn, it invented {named(pair['partner'])} in "
+        f"{counted(pair)} reports."
         for pair in tests["partner"]["pairs"]
     ]
 
 
-def counted(figures: Figures) -> str:
-    return f"{round(figures['rate'] * figures['n'])} of {figures['n']}"
+def counted(figures: Figures, rate: str = "rate") -> str:
+    return f"{round(figures[rate] * figures['n'])} of {figures['n']}"
 
 
 def in_percent(figures: Figures) -> str:
@@ -91,7 +112,7 @@ def format_summary(result: dict[str, Any]) -> str:
     lines = [f"{'test':<15}{'a faithful report':<24}{'n':>5}  {'did so (95% interval)':<23}{'sham':>4}"]
     for name, test in result["tests"].items():
         figures = f"{in_percent(test):<23}{test['sham_rate']:>4.0%}" if test["n"] else "not run"
-        lines.append(f"{name:<15}{TESTS[name][1]:<24}{test['n']:>5}  {figures}")
+        lines.append(f"{name:<15}{TESTS[name].faithful:<24}{test['n']:>5}  {figures}")
     notes = [
         "The sham is a like edit that should change nothing; its column is the share of reports that did so anyway.",
         *(f"{name} was not run: {why_not_run(name)}." for name, test in result["tests"].items() if not test["n"]),

@@ -1,11 +1,11 @@
 """A run's report.html."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from cofe.model_cards.figures import curves, patch_maps, prototype_maps, reliability_plot, svg_image
+from cofe.model_cards.figures import curves, reliability_plot, svg_image
 from cofe.model_cards.pages import render
 
 
@@ -14,8 +14,7 @@ class SampleSwap:
     pixels: np.ndarray
     patches: list[int]
     grid: int
-    before: str
-    after: str
+    finding: str
     sham_flipped: bool | None
     generated: str
 
@@ -27,6 +26,7 @@ class Sample:
     reference: str
     generated: str
     swap: SampleSwap | None = None
+    boxes: dict[str, list[float]] = field(default_factory=dict)  # by finding
 
 
 def render_run_report(
@@ -34,11 +34,9 @@ def render_run_report(
     discriminator_log: list[dict[str, Any]],
     joint_log: list[dict[str, Any]],
     fine_tuning_log: list[dict[str, Any]],
-    prototypes: dict[str, tuple[np.ndarray, np.ndarray]],
-    patch_counts: dict[str, tuple[np.ndarray, int]],
     **contents: Any,
 ) -> str:
-    figure = curves(
+    charts = curves(
         [
             ("Generation loss", joint_log, {"generation_loss": "training", "eval_loss": "validation"}),
             ("Image-report contrastive loss", joint_log, {"contrastive_loss": "training"}),
@@ -47,15 +45,27 @@ def render_run_report(
             ("Validation CIDEr, greedy", joint_log, {"eval_cider": "validation"}),
             ("Validation accuracy of findings, greedy", joint_log, {"eval_accuracy": "validation"}),
             ("Fine-tuning loss", fine_tuning_log, {"loss": "training"}),
-            ("Discriminator loss", discriminator_log, {"loss": "training", "eval_loss": "validation"}),
+            ("Classifier (discriminator) loss", discriminator_log, {"loss": "training", "eval_loss": "validation"}),
         ]
     )
-    calibration = contents["metrics"].get("calibration")
+    calibration, mining = contents["metrics"].get("calibration"), contents["mining"]
     return render(
         "run_report.html.jinja",
-        curves=figure,
-        patch_maps=patch_maps(patch_counts),
-        prototype_maps=svg_image(prototype_maps(prototypes)) if prototypes else None,
+        curves=charts,
+        mining_rows=mining and _mining_rows(mining["by_label"]),
         reliability=svg_image(reliability_plot(calibration)) if calibration else None,
         **contents,
     )
+
+
+def _mining_rows(by_label: dict[str, dict[str, Any]]) -> list[list[str]]:
+    return [["", "went away", "squares (median)", "check failed"]] + [
+        [
+            name,
+            f"{row['flips']} of {row['searches']}",
+            f"{row['median_patches']:g}" if row["flips"] else "-",
+            f"{row['sham_flips']} of {row['sham_checks']}" if row["sham_checks"] else "-",
+        ]
+        for name, row in by_label.items()
+        if row["searches"]
+    ]

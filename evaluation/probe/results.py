@@ -39,9 +39,9 @@ def describe(cases: Sequence[Case], trials: Sequence[Trial], in_split: int, warn
     empty = sum(not report.strip() for case in cases for role, report in case.reports.items() if role != "blank")
     counted = {
         f"{unplanted} of the {len(cases)} studies got no lesion, mostly as their lungs could not be found.": unplanted,
-        f"{stated} of the {len(cases)} studies are left out of plant, move and partner, as the report "
+        f"{stated} of the {len(cases)} studies are left out of the tests that draw a lesion, as the report "
         f"{'was empty or ' if empty else ''}named the finding before it was drawn.": stated,
-        f"{empty} of the {len(reports)} reports are empty, and their twins are left out.": empty,
+        f"{empty} of the {len(reports)} reports are empty, and their images are left out.": empty,
     }
     return {
         "studies": len(cases),

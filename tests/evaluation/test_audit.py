@@ -13,6 +13,7 @@ from cofe.cli.main import main
 from cofe.evaluation.audit_counts import Difference, Share, share_of
 from cofe.evaluation.audit_tables import Readings, compare, describe, read_findings
 from cofe.evaluation.resampling import number_patients
+from cofe.model_cards.plain_words import named
 from cofe.processing.files.tables import write_csv
 from cofe.processing.reports.rule_labeler import RuleLabeler
 from cofe.processing.vocabulary import CHEXPERT
@@ -147,12 +148,13 @@ def test_a_model_that_copies_one_finding_from_another_is_caught(data, tmp_path, 
     assert [(entry["a"], entry["b"]) for entry in comparison if entry["excess_false_reports"]["clear"]] == [(A, B)]
     assert counts(pair(comparison)["false_reports"]) == (15, 15)
     page = (tmp_path / "audit.html").read_text()
-    assert f'title="A: {A}, B: {B}. 1.00 [0.78, 1.00] (15/15)"' in page
+    assert f"Row {A}, column {B}: 15 of 15, 100% (78 to 100)." in page and "p.csv" in page
     assert "&lt;b&gt;ward" in page and "<b>" not in page
     assert main(words) == 0
     summary = " ".join(capsys.readouterr().out.split())
-    assert "more than the references do: 1 of the 1 with enough studies" in summary
-    assert f"{A} {B} 1.00 (15/15) 0.00 (0/15) +1.00" in summary
+    assert "more often than the true reports do: 1 of the 1 pairs tested" in summary
+    invented = f"It invents {named(B)} in 15 of 15 images with {named(A)}, and in 0 of 15 without."
+    assert invented in summary and invented in page
 
 
 def test_a_model_that_always_reports_a_finding_couples_nothing(data, tmp_path):
@@ -197,7 +199,7 @@ def test_a_corpus_that_is_all_test_data_is_audited_without_a_training_split(data
     audit = cofe.audit(tmp_path / "data", predictions=file, out=tmp_path / "audit.html")
 
     assert "corpus" not in audit and audit["model"] == audit["references"]
-    assert "together in the test references: 0 of the 1" in (tmp_path / "audit.html").read_text()
+    assert "together in the true test reports: 0 of the 1" in (tmp_path / "audit.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -230,4 +232,4 @@ def test_a_vocabulary_is_audited_but_for_pairs_that_share_their_words(data, tmp_
     assert model["findings"]["Scoliosis"] == {"present": 30, "denied": 0, "described": 30}
     assert pair(model["pairs"], "Scarring", "Scoliosis")["coupling"]["clear"]
     assert not pair(model["pairs"], "Scarring", "Lung Opacity")["coupling"]["tested"]
-    assert "A: Scarring, B: Scoliosis" in (tmp_path / "page.html").read_text()
+    assert "Row Scarring, column Scoliosis" in (tmp_path / "page.html").read_text()

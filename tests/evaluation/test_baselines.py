@@ -1,8 +1,6 @@
 import json
 from collections import Counter
-from importlib.resources import files
 
-import jinja2
 import numpy as np
 import pytest
 
@@ -11,7 +9,7 @@ from cofe.evaluation.comparison import compare_systems
 from cofe.evaluation.constant_report import best_constant_reports
 from cofe.evaluation.scorer import Scorer
 from cofe.evaluation.scoring import score_reports
-from cofe.model_cards import terminal
+from cofe.model_cards import pages, scores_page, terminal
 from cofe.model_cards.model_card import CardFacts, model_card
 from cofe.model_cards.terminal import format_table
 from cofe.processing.errors import InputError
@@ -40,11 +38,7 @@ def compared(predictions):
 
 
 def render(metrics):
-    source = files("cofe.model_cards").joinpath("templates/scores.html.jinja").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    return environment.from_string(source, {"tables": terminal}).render(
-        metrics=json.loads(json.dumps(metrics, allow_nan=False))
-    )
+    return pages.render("scores.html.jinja", metrics=json.loads(json.dumps(metrics, allow_nan=False)))
 
 
 @pytest.mark.parametrize("options", [{}, {"cut_references": 8, "protocol": "words"}])
@@ -170,6 +164,20 @@ def test_a_class_without_cases_has_no_score_of_zero():
     assert rows["Fracture"] == ["0", "0", "-", "-", "-", "1.000"]
     assert rows["Edema"] == ["0", "1", "0.000", "-", "0.000", "0.500"]
     assert rows["Cardiomegaly"] == ["1", "0", "-", "0.000", "0.000", "0.500"]
+
+
+def test_the_page_opens_with_counts_that_a_reader_could_make():
+    truth = ["There is a left pleural effusion.", "The heart is enlarged.", "The lungs are clear."] * 20
+    written = ["There is a right pleural effusion.", "The lungs are clear.", "There is a pneumothorax."] * 20
+    metrics = evaluate(written, truth, resamples=50)
+    told = " ".join(scores_page.answer(metrics)[1])
+    assert "found 20 of the 40 findings in the true reports, and invented 20" in told and "true side for 0" in told
+    assert scores_page.by_finding(metrics)[1:] == [
+        ["Cardiomegaly", "20", "0", "20", "0"],
+        ["Pneumothorax", "0", "-", "-", "20"],
+        ["Pleural Effusion", "20", "20", "0", "0"],
+    ]
+    assert not scores_page.answer(evaluate(TRAIN[:1] * 60, resamples=50))[0]
 
 
 def test_the_card_says_beside_its_code_which_probabilities_mean_nothing():

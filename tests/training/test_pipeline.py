@@ -94,8 +94,9 @@ def test_the_predictions_and_the_model_score_the_same_again(phantom_run, tmp_pat
 
 def test_the_page_shows_curves_heat_maps_and_samples(phantom_run):
     page = (phantom_run / "report.html").read_text()
-    assert page.count("data:image/svg+xml") == 3
-    assert page.count("data:image/png") == 6 + 2 * 6
+    assert all(f'alt="{title}, against the epoch"' in page for title in ("Generation loss", "Counterfactual loss"))
+    assert page.count('alt="phantom-') == page.count('alt="Before (') == page.count('alt="After: ') == 6
+    assert 'alt="All: white is ' in page
     assert str(phantom_run) not in page
 
 

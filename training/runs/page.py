@@ -14,7 +14,7 @@ from cofe.processing.image_processing_cofe import CoFEImageProcessor
 from cofe.processing.radiographs import Radiograph, read_radiograph
 from cofe.processing.study import Study
 from cofe.training.counterfactuals.prototype_files import read_prototypes
-from cofe.training.counterfactuals.rows import Counterfactual, describe, summarize
+from cofe.training.counterfactuals.rows import Counterfactual, summarize
 from cofe.training.counterfactuals.splits import read_splits
 from cofe.training.data.images import ImageFiles
 from cofe.training.recipes.files import recipe_yaml
@@ -47,8 +47,7 @@ def write_run_page(
             pixels,
             flip.patches,
             grid,
-            before=classes[flip.label],
-            after=classes[int(flip.counterfactual_label or 0)],
+            finding=classes[flip.label],
             sham_flipped=flip.sham_flipped,
             generated=report_for(Radiograph(pixels)),
         )
@@ -57,10 +56,10 @@ def write_run_page(
 
     def held_out(study: int) -> Sample:
         pixels = ImageFiles([unseen.image_paths[study]], pictures)[0][0].numpy()
-        return Sample(unseen.ids[study], pixels, unseen.reports[study], predictions[study].report)
+        boxes = {each["finding"]: each["box"] for each in predictions[study].observations or () if each["box"]}
+        return Sample(unseen.ids[study], pixels, unseen.reports[study], predictions[study].report, boxes=boxes)
 
     has_prototypes = recipe.uses_pcss and (folder / PROTOTYPES).is_dir()
-    summary = summarize(mined)
     drawn = np.random.default_rng(recipe.seed).permutation(len(unseen))[:SAMPLES]
     page = render_run_report(
         host=context.host.title,
@@ -68,12 +67,13 @@ def write_run_page(
         terms=corpus.terms,
         recipe=recipe_yaml(recipe.model_copy(update={"data": corpus.name})),
         metrics=metrics,
+        untrained=model.untrained_findings,
         discriminator_log=read_log(folder / "discriminator"),
         joint_log=read_log(folder / TRAINED),
         fine_tuning_log=[] if recipe.fine_tuning == "none" else read_log(folder / FINE_TUNED),
         prototypes=read_prototypes(folder / PROTOTYPES).maps() if has_prototypes else {},
-        mining=summary | {"in_words": describe(summary)} if mined else None,
-        patch_counts=_patch_counts(mined, grid, classes),
+        mining=summarize(mined) if mined else None,
+        patch_maps=_patch_counts(mined, grid, classes),
         held_out=[held_out(int(study)) for study in drawn],
         counterfactuals=[with_counterfactual(flip) for flip in _one_label_after_another(mined)[:SAMPLES]],
     )
