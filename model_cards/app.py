@@ -14,15 +14,13 @@ from typing import Any
 
 from cofe.model_cards.pages import render
 from cofe.processing.errors import InputError
-from cofe.processing.grey_levels import MAX_FILE_BYTES
 
 logger = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
 # The browser then refuses any request to another host, whatever a later Gradio may add to its page.
 _OWN_HOST_ONLY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
-# For an upload whose page was closed before its turn came: how often to look, and the age to delete at, in seconds.
-_SWEEP = (60, 600)
+_MEGABYTES = 200  # of one study, which travels as text
 
 
 def serve_app(model: str | Path, *, port: int | None = None, host: str = LOOPBACK) -> None:
@@ -43,7 +41,7 @@ def running_app(model: str | Path, *, port: int | None = None, host: str = LOOPB
         raise InputError("the app needs Gradio; run pip install 'gradio>=6.34,<7'")
     if port is not None and not 0 < port < 2**16:
         raise InputError(f"{port} is not a port; give a number from 1 to 65535")
-    with TemporaryDirectory(prefix="cofe-app-") as uploads, _gradio_environment(uploads):
+    with TemporaryDirectory(prefix="cofe-app-") as folder, _gradio_environment(folder):
         app = _build(model, is_local=host == LOOPBACK)
         try:
             _launch(app, host, port)
@@ -57,27 +55,24 @@ def _build(model: str | Path, *, is_local: bool) -> Any:
     import gradio
 
     from cofe.inference.loading import open_cofe
-    from cofe.model_cards.app_results import results_for
+    from cofe.model_cards import app_results
 
-    loaded = open_cofe(model)
+    loaded, turn = open_cofe(model), threading.Lock()
 
-    def respond(upload: str | None) -> Iterator[tuple[Any, str]]:
-        for step, html in enumerate(results_for(loaded, Path(upload)) if upload else [""]):
-            # The drop zone is emptied once, and may then take the next file while this one is being explained.
-            yield gradio.skip() if step else None, html
+    def answer(request: Any) -> str:
+        with turn:
+            return app_results.answer(loaded, request)
 
-    name = Path(model).resolve().name if Path(model).exists() else model
-    style = render("app.css.jinja")
-    with gradio.Blocks(title="cofe", analytics_enabled=False, delete_cache=_SWEEP) as app:
-        header = render("app_header.html.jinja", name=name, is_local=is_local, targets=loaded.model.config.targets)
-        gradio.HTML(header, css_template=style)
-        # Not an Image, which would refuse DICOM and reduce 16 bits to 8; and of any type, as DICOM often has no suffix.
-        file = gradio.File(label="A frontal chest radiograph: an image or a DICOM file", height=150)
-        result = gradio.HTML(css_template=style, elem_id="result")
-        # The last result goes first, so that it is never taken for that of a file which is waiting or has failed.
-        file.upload(None, outputs=result, js="() => ''", api_visibility="private")
-        file.upload(
-            respond, file, [file, result], trigger_mode="multiple", show_progress_on=file, api_visibility="private"
+    name = Path(model).resolve().name if Path(model).exists() else str(model)
+    with gradio.Blocks(title="cofe", analytics_enabled=False) as app:
+        # One component with a script of its own. Gradio's File keeps uploads on disk, in one folder for all who send
+        # the same bytes, and its queue delivers the answers to a request that has been replaced.
+        gradio.HTML(
+            app_results.front_page(loaded, name, is_local),
+            css_template=render("app.css.jinja"),
+            js_on_load=render("app.js.jinja", megabytes=_MEGABYTES),
+            server_functions=[answer],
+            apply_default_css=False,
         )
     return app
 
@@ -97,7 +92,7 @@ def _launch(app: Any, host: str, port: int | None) -> None:
             ssr_mode=False,
             pwa=False,
             footer_links=[],
-            max_file_size=MAX_FILE_BYTES,
+            max_file_size=1,  # closes Gradio's own upload route, which writes to disk
             app_kwargs={"middleware": [Middleware(_own_host_only)] if host == LOOPBACK else []},
             prevent_thread_lock=True,
             quiet=True,
@@ -124,7 +119,7 @@ def _own_host_only(app: Any) -> Any:
 
 @contextmanager
 def _terminate_as_interrupt() -> Iterator[None]:
-    """So that a service manager's stop clears the uploads' folder, as Ctrl-C does."""
+    """So that a service manager's stop clears Gradio's folder, as Ctrl-C does."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -136,10 +131,10 @@ def _terminate_as_interrupt() -> Iterator[None]:
 
 
 @contextmanager
-def _gradio_environment(uploads: str) -> Iterator[None]:
+def _gradio_environment(folder: str) -> Iterator[None]:
     """The settings that Gradio takes from nowhere else."""
     settings = {
-        "GRADIO_TEMP_DIR": uploads,  # its default is one folder for all users, which it never empties
+        "GRADIO_TEMP_DIR": folder,  # its default is one folder for all users, which it never empties
         "GRADIO_ANALYTICS_ENABLED": "False",
         # It calls itself as it starts, and that must not go to a proxy.
         "no_proxy": ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK])),

@@ -169,7 +169,7 @@ def test_a_class_without_cases_has_no_score_of_zero():
 def test_the_page_opens_with_counts_that_a_reader_could_make():
     truth = ["There is a left pleural effusion.", "The heart is enlarged.", "The lungs are clear."] * 20
     written = ["There is a right pleural effusion.", "The lungs are clear.", "There is a pneumothorax."] * 20
-    metrics = evaluate(written, truth, resamples=50)
+    metrics = evaluate(written, truth, resamples=100)
     told = " ".join(scores_page.answer(metrics)[1])
     assert "found 20 of the 40 findings in the true reports, and invented 20" in told and "true side for 0" in told
     assert scores_page.by_finding(metrics)[1:] == [
@@ -177,7 +177,7 @@ def test_the_page_opens_with_counts_that_a_reader_could_make():
         ["Pneumothorax", "0", "-", "-", "20"],
         ["Pleural Effusion", "20", "20", "0", "0"],
     ]
-    assert not scores_page.answer(evaluate(TRAIN[:1] * 60, resamples=50))[0]
+    assert not scores_page.answer(evaluate(TRAIN[:1] * 60, resamples=100))[0]
 
 
 def test_the_card_says_beside_its_code_which_probabilities_mean_nothing():

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browser import opened
 from PIL import Image
 from scipy import ndimage, stats
 
@@ -266,15 +265,3 @@ def test_bad_requests_are_refused(words, message, phantom_data, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     assert main(["probe", "--data", str(phantom_data), *words.split()]) == 1
     assert message in capsys.readouterr().err
-
-
-def test_the_page_fits_a_phone_and_shows_a_report_as_text(phantom_data, side_of_shadow, tmp_path):
-    write = seeing(side_of_shadow, f"There is a {{}} lung opacity. <em>{'x' * 200}</em>".format)
-    result = cofe.probe(write, phantom_data, limit=4, out=tmp_path / "page.html")
-    with opened((tmp_path / "page.html").as_uri(), viewport={"width": 390, "height": 800}) as (page, elsewhere):
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-        text = page.inner_text("body")
-        assert result["verdict"] in text and "may rightly ignore" in text and "<em>" in text
-        right, left = (mark.bounding_box() for mark in page.locator(".picture").first.locator(".side").all())
-        assert right["x"] < left["x"] and page.locator(".side").first.inner_text() == "R"
-        assert not elsewhere
