@@ -21,6 +21,8 @@ def generate_reports(
     *,
     prompt: str | None = None,
     trust_remote_code: bool = False,
+    lateral: str | Path | None = None,
+    indication: str = "",
     **generation: Any,
 ) -> Iterator[FileResult]:
     """For each image, also in folders: its `path`, and an `error` or `report`, `findings`, `diagnosed`, `warnings`.
@@ -29,14 +31,18 @@ def generate_reports(
 
     `model` is a run, a folder or a Hub id; or a loaded model, alone or as `(model, processor)`. `findings` holds the
     discriminator's probability for each class, and `diagnosed` names those above their threshold. `generation` goes to
-    `generate()`.
+    `generate()`. `lateral` and `indication` complete one study, whose frontal view is the one path.
 
     Any other transformers image-text-to-text model is given `prompt`, and runs its own code only if
     `trust_remote_code`. `model` may also be a function from a list of studies to a list of reports, or its name as
     `module:function`. Both kinds give `report` and `warnings` alone.
     """
     files = list_files([paths] if isinstance(paths, str | Path) else paths)
-    return report_on_files(open_model(model, prompt=prompt, trust_remote_code=trust_remote_code), files, **generation)
+    if (lateral is not None or indication) and len(files) != 1:
+        flag = "--indication" if lateral is None else "--lateral"
+        raise InputError(f"{flag} belongs to one study, and there are {len(files)} images; name its frontal view alone")
+    opened = open_model(model, prompt=prompt, trust_remote_code=trust_remote_code)
+    return report_on_files(opened, files, lateral, indication, **generation)
 
 
 def open_model(

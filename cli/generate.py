@@ -10,6 +10,8 @@ from cofe.cli import ANY_MODEL, OUTSIDE_MODEL_OPTIONS, add_outside_model_argumen
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=ANY_MODEL)
     parser.add_argument("paths", metavar="PATH", nargs="+", help="radiographs, or folders of them")
+    parser.add_argument("--lateral", metavar="FILE", help="the lateral view of the one study that PATH names")
+    parser.add_argument("--indication", metavar="TEXT", help="why that study was asked for")
     parser.add_argument("--num-beams", type=positive, metavar="N", help="default: the model's own setting")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each image")
     add_outside_model_arguments(parser)
@@ -20,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from cofe.api.generate import generate_reports
 
-    given = {name: getattr(arguments, name) for name in ("num_beams", *OUTSIDE_MODEL_OPTIONS)}
+    given = {name: getattr(arguments, name) for name in ("num_beams", "lateral", "indication", *OUTSIDE_MODEL_OPTIONS)}
     options = {name: value for name, value in given.items() if value is not None}
     failed, untrained = False, []
     for result in generate_reports(arguments.model, arguments.paths, **options):

@@ -1,4 +1,4 @@
-"""A model's scores beside those of systems that need no training, two of which never see the image."""
+"""A model's scores beside those of simple systems, most of which never see the image."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -48,12 +48,15 @@ def score_with_baselines(
     train_reports: Sequence[str],
     validation_reports: Sequence[str],
     retrieved_reports: Sequence[str] | None = None,
+    indication_reports: Sequence[str] | None = None,
+    takes_indication: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """All of metrics.json: `score_reports`, with `baselines` and a `verdict`. `Scorer` lists the options.
 
     `retrieved_reports` holds, for each reference, the report of its image's nearest training image; without it there
-    is no retrieval baseline.
+    is no retrieval baseline. `indication_reports` are chosen by the indication alone, and a model that
+    `takes_indication` must beat them too to beat the image-blind baselines.
     """
     scorer = Scorer(references, **options)
     constants = Constants(scorer, train_reports, validation_reports)
@@ -61,13 +64,16 @@ def score_with_baselines(
         "predictions": predictions,
         "constant": constants.reports,
         "shuffled_images": shuffle_among_images(predictions, scorer.resampler.seed),
+        "indication": indication_reports,
         "retrieval": retrieved_reports,
     }
     systems = scorer.score({name: reports for name, reports in outputs.items() if reports is not None})
-    return beside_baselines(systems.pop("predictions"), systems, constants)
+    return beside_baselines(systems.pop("predictions"), systems, constants, takes_indication)
 
 
-def beside_baselines(model: System, rivals: Mapping[str, System], constants: Constants) -> dict[str, Any]:
+def beside_baselines(
+    model: System, rivals: Mapping[str, System], constants: Constants, takes_indication: bool = False
+) -> dict[str, Any]:
     scorer = constants.scorer
     if constants.is_from_references:
         scorer.warn("There is no training split, so the constant report is one of the references, which flatters it.")
@@ -80,7 +86,7 @@ def beside_baselines(model: System, rivals: Mapping[str, System], constants: Con
         "per_metric": constants.per_metric(model),
     }
     metrics = metrics_of(model, scorer) | {"baselines": baselines}
-    return metrics | {"verdict": verdict_of(metrics)}
+    return metrics | {"verdict": verdict_of(metrics, takes_indication)}
 
 
 def reports_for_constants(splits: Mapping[Any, Any], scored: str) -> dict[str, Any]:

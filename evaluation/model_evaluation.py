@@ -10,6 +10,7 @@ import torch
 
 from cofe.evaluation.baselines import reports_for_constants, score_with_baselines
 from cofe.evaluation.calibration import calibration_of
+from cofe.evaluation.indication import reports_from_indications
 from cofe.evaluation.observed import score_observed
 from cofe.evaluation.resampling import Resampler
 from cofe.evaluation.scorer import Scorer, check_settings
@@ -57,6 +58,8 @@ def predict_and_score(
         reports, constants = [each.report for each in predictions], reports_for_constants(corpus.splits, split)
         observed, warnings = score_observed(model, predictions, corpus, split, scorer.resampler)
         scoring["warnings"] += warnings
+        constants["indication_reports"] = reports_from_indications(corpus, split)
+        constants["takes_indication"] = model.takes_indication
         metrics = score_with_baselines(reports, references, **constants, retrieved_reports=retrieved, **scoring)
         if model.thresholds is not None:
             probabilities = np.array([each.probabilities for each in predictions])

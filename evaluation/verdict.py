@@ -36,6 +36,7 @@ FEW_UNITS = 30
 _RIVALS = {
     "constant": "a constant report, which is blind to the image,",
     "shuffled_images": "its own reports shuffled among the images, an image-blind baseline,",
+    "indication": "the indication read without the image",
     "retrieval": "nearest-neighbour retrieval",
 }
 
@@ -46,25 +47,26 @@ class Verdict(TypedDict):
     sentences: list[str]
 
 
-def verdict_of(metrics: dict[str, Any]) -> Verdict:
+def verdict_of(metrics: dict[str, Any], takes_indication: bool = False) -> Verdict:
+    blind = [*IMAGE_BLIND, *["indication"] * (takes_indication and "indication" in metrics["baselines"])]
     judged = [metric for metric in JUDGED if metrics[metric] is not None]
     not_beaten = {
         name: [metric for metric in judged if not leads(baseline, metric)]
         for name, baseline in metrics["baselines"].items()
     }
-    beats_image_blind = not any(not_beaten[name] for name in IMAGE_BLIND)
-    won = [metric for metric in judged if not any(metric in not_beaten[name] for name in IMAGE_BLIND)]
+    beats_image_blind = not any(not_beaten[name] for name in blind)
+    won = [metric for metric in judged if not any(metric in not_beaten[name] for name in blind)]
 
     if not won:
         sentences = ["The model does not beat the image-blind baselines on any metric."]
     else:
         scope = "every metric" if beats_image_blind else f"{_listed(won)} only"
-        sentences = [f"The model beats both image-blind baselines on {scope}."]
+        sentences = [f"The model beats {'both' if len(blind) == 2 else 'all three'} image-blind baselines on {scope}."]
     for name, lost in not_beaten.items():
         if lost:
             scope = "any metric" if lost == judged else _listed(lost, "or")
             sentences.append(f"It does not beat {_RIVALS[name]} on {scope}.")
-        elif name not in IMAGE_BLIND:
+        elif name not in blind:
             sentences.append(f"It beats {_RIVALS[name]} on every metric.")
     sentences += _cautions(metrics)
     return {"beats_image_blind": beats_image_blind, "not_beaten": not_beaten, "sentences": sentences}

@@ -1,5 +1,6 @@
 """Runs any `ReportModel` over a corpus's studies, or over a user's files."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -18,9 +19,12 @@ from cofe.observations import Observation, observed
 from cofe.processing.errors import InputError
 from cofe.processing.radiographs import Radiograph, find_radiographs, read_radiograph
 from cofe.processing.reports.answers import section_of
-from cofe.processing.study import Study
+from cofe.processing.study import Study, looks_lateral
 from cofe.processing.vocabulary import NO_FINDING
 
+logger = logging.getLogger(__name__)
+
+_NOT_LATERAL = "the lateral view does not look like one; check that the two files are not swapped"
 _EMPTY = "the report is empty; the model's weights may be damaged or barely trained, so copy or train it again"
 
 
@@ -42,6 +46,8 @@ def predict(
     model: ReportModel, studies: Sequence[Study], *, embed: bool = False, section: str = "findings"
 ) -> list[Prediction]:
     """Every process calls it, and gets every prediction. An outside model's reports are cut to `section`."""
+    for warning in dict.fromkeys(warning for study in studies for warning in ReportModel.ignored(model, study)):
+        logger.info("Note: %s", warning)
     with _resumable_if_outside(model, [study.id for study in studies]) as writer:
         batches = map_studies(writer, partial(writer.generate, embed=embed), studies, "Generating")
     predictions = [prediction for batch in batches for prediction in batch]
@@ -78,18 +84,27 @@ def list_files(paths: Iterable[str | Path]) -> list[FileResult]:
     return listed
 
 
-def report_on_files(model: ReportModel, files: Sequence[FileResult], **generation: Any) -> Iterator[FileResult]:
-    """A file that cannot be read costs only its own result."""
+def report_on_files(
+    model: ReportModel,
+    files: Sequence[FileResult],
+    lateral: str | Path | None = None,
+    indication: str = "",
+    **generation: Any,
+) -> Iterator[FileResult]:
+    """A file that cannot be read costs only its own result. `lateral` and `indication` go with each."""
+    others = () if lateral is None else (read_radiograph(lateral),)
+    doubts = [_NOT_LATERAL for image in others if not looks_lateral(image)]
     with (
         _resumable_if_outside(model, [[file["path"] for file in files], generation]) as writer,
         tqdm(total=len(files), desc="Generating", unit="image", disable=len(files) <= model.batch_size) as progress,
     ):
         for batch in in_batches(files, model.batch_size):
             read = [(result, image) for result in batch if (image := _read(result, model)) is not None]
-            studies = [Study((image,), id=result["path"]) for result, image in read]
+            studies = [Study((image, *others), id=result["path"], indication=indication) for result, image in read]
             predictions = writer.generate(studies, **generation) if read else []
-            for (result, image), prediction in zip(read, predictions, strict=True):
-                describe_prediction(result, model, prediction.of_image(image), image.warnings)
+            for (result, image), study, prediction in zip(read, studies, predictions, strict=True):
+                warnings = [*image.warnings, *doubts, *model.ignored(study)]
+                describe_prediction(result, model, prediction.of_image(image), warnings)
             yield from batch
             progress.update(len(batch))
 

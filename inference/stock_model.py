@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from cofe.processing.study import Study
 logger = logging.getLogger(__name__)
 
 DEFAULT_PROMPT = "Write the radiology report for this chest X-ray. Say what you find, and on which side."
+_LATERAL, _INDICATION = "{lateral}", "{indication}"  # where a prompt wants them
 _MAX_NEW_TOKENS = 256
 _OWN_TYPES = ("cofe", "cofe_vanilla")
 # Older repositories that bring their own code list their model under the later names.
@@ -35,13 +37,16 @@ class StockModel(OutsideModel):
         )
         if prompt is not None and isinstance(processor, tuple):
             raise InputError(f"{name}: reads an image alone, and takes no prompt; leave out --prompt")
+        self.takes_lateral, self.takes_indication = _LATERAL in (prompt or ""), _INDICATION in (prompt or "")
+        if self.takes_lateral and not getattr(processor, "chat_template", None):
+            raise InputError(f"{name}: has no chat template, so it takes one image; leave {_LATERAL} out of --prompt")
         self.max_new_tokens = max_new_tokens or model.generation_config.max_new_tokens or _MAX_NEW_TOKENS
         self._has_warned = False
 
     def answer(self, studies: list[Study], **generation: Any) -> list[str]:
         # Sampling would change a report when the image has not changed.
         generation = {"do_sample": False, "max_new_tokens": self.max_new_tokens} | generation
-        inputs = self._inputs([study.images[0] for study in studies]).to(self.model.device, self.model.dtype)
+        inputs = self._inputs(studies).to(self.model.device, self.model.dtype)
         was_training = self.model.training
         try:
             ids = self.model.eval().generate(**inputs, **generation, return_dict_in_generate=False)
@@ -60,23 +65,36 @@ class StockModel(OutsideModel):
         answers = self.tokenizer.batch_decode(ids, skip_special_tokens=True)
         return [answer.removeprefix(question) for answer, question in zip(answers, asked, strict=True)]
 
-    def _inputs(self, images: list[Any]) -> Any:
-        """Every row has the same words, but images of different shapes may take different numbers of tokens."""
+    def _inputs(self, studies: list[Study]) -> Any:
         processor, prompt = self.processor, DEFAULT_PROMPT if self.prompt is None else self.prompt
         options = {"padding": True, "padding_side": "left"}
         if getattr(processor, "chat_template", None):
-            words = {"type": "text", "text": prompt}
-            chats = [[{"role": "user", "content": [{"type": "image", "image": image}, words]}] for image in images]
+            chats = [[{"role": "user", "content": _content(study, prompt)}] for study in studies]
             as_tensors = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
             return processor.apply_chat_template(
                 chats, add_generation_prompt=True, processor_kwargs=options, **as_tensors
             )
+        images = [replace(study, views=study.views[:1]).images[0] for study in studies]
         token = getattr(processor, "image_token", None)
         if isinstance(token, str) and not hasattr(processor, "num_query_tokens"):  # BLIP-2's adds the token itself
             prompt = prompt if token in prompt else token + prompt
         elif self.prompt is None:
             return processor(images=images, return_tensors="pt")
-        return processor(images=images, text=[prompt] * len(images), return_tensors="pt", **options)
+        texts = [prompt.replace(_INDICATION, study.indication) for study in studies]
+        return processor(images=images, text=texts, return_tensors="pt", **options)
+
+
+def _content(study: Study, prompt: str) -> list[dict[str, Any]]:
+    """The frontal view, then the prompt with whatever it asks for and the study has."""
+    before, asks, after = prompt.partition(_LATERAL)
+    frontal, *lateral = replace(study, views=study.views[: 2 if asks and study.has_lateral else 1]).images
+    parts = [frontal, before, *lateral, after] if lateral else [frontal, before + after]
+    return [
+        {"type": "text", "text": part.replace(_INDICATION, study.indication)}
+        if isinstance(part, str)
+        else {"type": "image", "image": part}
+        for part in parts
+    ]
 
 
 def open_stock(

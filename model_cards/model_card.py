@@ -57,6 +57,8 @@ class CardFacts:
     is_adapter: bool = False
     parameters: int | None = None
     image_size: int | None = None
+    takes_lateral: bool = False
+    takes_indication: bool = False
     targets: str = "reports"
     findings: Sequence[str] = ()
     untrained_findings: Sequence[str] = ()
@@ -132,7 +134,7 @@ def _systems(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     intervals = {"intervals": constant.get("intervals", {}) | per_metric.get("intervals", {})}
     systems = {"model": metrics, "constant report": constant | per_metric | intervals}
     systems["shuffled images"] = baselines["shuffled_images"]
-    return systems | ({"retrieval": baselines["retrieval"]} if "retrieval" in baselines else {})
+    return systems | {name: baselines[name] for name in ("indication", "retrieval") if name in baselines}
 
 
 def _eval_results(metrics: Mapping[str, Any], corpus: str) -> list[EvalResult]:

@@ -9,12 +9,18 @@ from torch import Tensor, nn
 
 from .configuration_cofe import CoFEConfig
 from .discriminator import UNTRAINED_LOGIT
+from .image_encoder import visual_tokens
 
-LATERAL_GRID = 8  # a lateral's patches are averaged down to at most this many a side
+_LATERAL_GRID = 8
+
+
+def lateral_tokens(tokens: Tensor, grid: int) -> Tensor:
+    """Nothing is placed on a lateral, so its patches are averaged down, which keeps a corpus's worth small."""
+    return visual_tokens(tokens, grid, min(_LATERAL_GRID, grid))
 
 
 class LateralReader(nn.Module):
-    """A lateral's `visual_tokens` to one logit for each class."""
+    """`lateral_tokens` to one logit for each class."""
 
     usual: Tensor
     spread: Tensor
@@ -22,8 +28,8 @@ class LateralReader(nn.Module):
 
     def __init__(self, config: CoFEConfig) -> None:
         super().__init__()
-        self.grid = min(LATERAL_GRID, config.patch_grid)
-        shape, hidden = (1 + self.grid**2, config.vision_hidden_size), config.discriminator_hidden_size
+        shape = (1 + min(_LATERAL_GRID, config.patch_grid) ** 2, config.vision_hidden_size)
+        hidden = config.discriminator_hidden_size
         self.register_buffer("usual", torch.zeros(shape))
         self.register_buffer("spread", torch.ones(shape))
         self.own = nn.Linear(shape[1], hidden)

@@ -13,7 +13,7 @@ from .configuration_cofe import CoFEConfig
 from .contrast import Contrast
 from .discriminator import Discriminator
 from .explanation import Explanation, explain_diagnosis
-from .fusion import IndicationReader, LateralReader
+from .fusion import IndicationReader, LateralReader, lateral_tokens
 from .image_encoder import ImageEncoder, ImageStem, visual_tokens
 from .losses import IGNORE_INDEX, report_generation_loss, total_loss
 from .observations import SLOT_VALUES, UNSAID, Observed, diagnose, observations_of, observed
@@ -189,7 +189,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
                 raise ValueError("this model takes no lateral view; use the processor saved with the model")
             if (has := lateral_pixel_values.flatten(1).any(dim=1)).any():
                 states = self._once_per_image(self.image_stem, lateral_pixel_values[has])
-                tokens = visual_tokens(self.discriminator.encoder(states), self.config.patch_grid, reader.grid)
+                tokens = lateral_tokens(self.discriminator.encoder(states), self.config.patch_grid)
                 evidence[has, 0], evidence[has, 1] = reader.frontal_weight.float(), reader(tokens)
         if indication_ids is not None:
             if self.indication_reader is None:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cofe.processing.corpora.views import LEAST_SCORE_ALONE, frontal_score
-from cofe.processing.dicom_header import FOR_PROCESSING, LATERAL
+from cofe.processing.dicom_header import FOR_PROCESSING, LATERAL, OTHER_BODY_PART
 from cofe.processing.radiograph_warnings import BLANK, NO_LUNGS
 from cofe.processing.radiographs import Radiograph, read_radiograph
 
@@ -44,6 +44,12 @@ class Study:
         return [Image.fromarray((each * 255).round().astype(np.uint8)).convert("RGB") for each in levels]
 
 
+def looks_lateral(image: Radiograph) -> bool:
+    """Its header says so, or it shows lungs and is unlike a frontal view."""
+    is_chest = not {BLANK, NO_LUNGS, OTHER_BODY_PART} & {*image.warnings}
+    return is_chest and (LATERAL in image.warnings or frontal_score(image.pixels) < LEAST_SCORE_ALONE)
+
+
 def study_of_views(
     images: Iterable[Radiograph], shrink: Callable[[Radiograph], Radiograph], id: str = "", indication: str = ""
 ) -> tuple[Study, list[int]]:
@@ -51,15 +57,14 @@ def study_of_views(
 
     Headers and pixels tell the frontal and the lateral. Only one image is held at its full size.
     """
-    ranks, views = [], []
+    ranks, views, is_lateral = [], [], []
     for image in images:
         faults = [fault in image.warnings for fault in (LATERAL, FOR_PROCESSING, NO_LUNGS)]
         ranks.append((*faults, -frontal_score(image.pixels)))
         views.append(shrink(image))
+        is_lateral.append(looks_lateral(image))
     frontal, *others = sorted(range(len(views)), key=ranks.__getitem__)
-    laterals = [at for at in others if LATERAL in views[at].warnings] or [
-        at for at in reversed(others) if -ranks[at][-1] < LEAST_SCORE_ALONE and BLANK not in views[at].warnings
-    ]
+    laterals = sorted((at for at in reversed(others) if is_lateral[at]), key=lambda at: not ranks[at][0])
     order = list(dict.fromkeys([frontal, *laterals[:1], *others]))
     return Study(tuple(views[at] for at in order), id, indication=indication, lacks_lateral=not laterals), order
 

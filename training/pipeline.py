@@ -26,6 +26,7 @@ from cofe.training.stages.mining import Mining
 from cofe.training.stages.prototypes import PrototypeLearning
 from cofe.training.stages.refit import Refit
 from cofe.training.stages.visual_tokens import VisualTokens
+from cofe.training.stages.whole_study import WholeStudy
 from cofe.training.trainers.extension import Extension
 
 logger = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ class Pipeline:
             else:
                 self.trained = ComparisonTraining(context, discriminator, mining)
             tuned = FineTuning(context, self.trained, PrototypeLearning(context, self.trained))
-            self.model = FinalModel(context, self.trained if context.recipe.fine_tuning == "none" else tuned)
+            weights = self.trained if context.recipe.fine_tuning == "none" else tuned
+            self.model = FinalModel(context, weights, WholeStudy(context, discriminator))
         self.trained.extension = extension or Extension()
         self.evaluation = Evaluation(context, self.model, cache)
 

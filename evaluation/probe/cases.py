@@ -73,7 +73,8 @@ class Cases:
             if type(value) is not int or value < least:
                 raise InputError(f"{name} is {value!r}; give a whole number of at least {least}")
         self.vocabulary, self.seed = load_vocabulary("extended"), seed
-        self.studies = studies_of(corpus.studies(split))
+        # A lateral would contradict every edit of the frontal, and so hide what the model makes of that.
+        self.studies = [replace(study, views=study.views[:1]) for study in studies_of(corpus.studies(split))]
         self.chosen: list[int] = np.random.default_rng(seed).permutation(len(self.studies))[:limit].tolist()
         known = annotations_of(corpus, split, self.vocabulary)
         self._labels, self._patients = known.labels, np.array([study.patient or study.id for study in self.studies])

@@ -78,13 +78,38 @@ def draw_chest(
     # From a generator of their own, so that `faintest` changes nothing else.
     contrasts = rng.spawn(1)[0].uniform(faintest, 1, len(lesions)).tolist()
     pixels = anatomy.pixels + sum(each.change * kept for each, kept in zip(lesions.values(), contrasts, strict=True))
-    exposed = pixels * rng.uniform(0.92, 1.08) + rng.uniform(-0.03, 0.03) + rng.normal(0, 0.012, pixels.shape)
-    return (exposed.clip(0, 1) * 255).round().astype(np.uint8), lesions
+    return _exposed(pixels, rng), lesions
+
+
+def draw_lateral(findings: list[str], has_hidden_nodule: bool, rng: np.random.Generator) -> np.ndarray:
+    """The patient faces left. It shows any nodule or effusion, and alone shows a nodule behind the heart."""
+    middle, depth, base = rng.uniform(0.46, 0.52), rng.uniform(0.25, 0.29), rng.uniform(0.74, 0.82)
+    dome = base - 0.1 + 0.3 * (_X - middle) + 0.6 * (_X - middle) ** 2
+    heart = _ellipse(middle - 0.16, base - 0.21, 0.13, 0.15, edge=0.3)
+    lung = _ellipse(middle, 0.66, depth, rng.uniform(0.5, 0.55)) * _ramp((dome - _Y) / 0.02) * (1 - 0.8 * heart)
+    spine = np.exp(-(((_X - middle - depth + 0.05 + 0.5 * (_Y - 0.5) ** 2) / 0.04) ** 2)) * (1 + 0.2 * np.sin(_Y * 110))
+    ribs = np.clip(np.sin((_Y + 0.5 * _X) * rng.uniform(68, 82)), 0, 1) * rng.uniform(0.04, 0.07)
+    pixels = 0.05 + _ellipse(middle + 0.02, 0.66, depth + 0.09, 0.75, edge=0.12) * (0.52 + 0.12 * _Y + 0.15 * spine)
+    pixels += lung * (ribs + 0.025 * _texture(rng, 1.6) - rng.uniform(0.31, 0.37))
+    if "Pleural Effusion" in findings:
+        pixels += lung * _ramp((_Y - base + 0.1 + 0.25 * (_X - middle)) / 0.02) * (0.78 - pixels)
+    if has_hidden_nodule or "Lung Lesion" in findings:
+        x, y = (0.05, base - 0.22) if has_hidden_nodule else (0, 0.36)
+        radius = rng.uniform(0.032, 0.042)
+        pixels += 0.5 * _ellipse(
+            middle + x + rng.uniform(-0.03, 0.05), y + rng.uniform(-0.05, 0.05), radius, radius, 0.3
+        )
+    return _exposed(pixels, rng)
 
 
 def touched_patches(mask: np.ndarray, grid: int) -> np.ndarray:
     rows, columns = np.nonzero(mask)
     return np.unique(rows * grid // mask.shape[0] * grid + columns * grid // mask.shape[1])
+
+
+def _exposed(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    exposed = pixels * rng.uniform(0.92, 1.08) + rng.uniform(-0.03, 0.03) + rng.normal(0, 0.012, pixels.shape)
+    return (exposed.clip(0, 1) * 255).round().astype(np.uint8)
 
 
 def _is_small(mask: np.ndarray) -> bool:

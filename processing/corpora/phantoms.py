@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from cofe.processing.corpora.phantom_images import LESIONS, draw_chest
+from cofe.processing.corpora.phantom_images import LESIONS, draw_chest, draw_lateral
 from cofe.processing.errors import InputError
 from cofe.processing.files.tables import write_csv
 
@@ -42,6 +42,9 @@ _SENTENCES = {
     ),
 }
 _CLOSINGS = ("The bones are intact.", "The trachea is midline.", "The soft tissues are unremarkable.", "")
+HIDDEN_NODULE = "A nodule is seen behind the heart."
+_SYMPTOMS = {"Cardiomegaly": "Swollen ankles.", "Consolidation": "Fever and cough.", "Pneumothorax": "Chest pain."}
+_INDICATIONS = (*_SYMPTOMS.values(), *("Routine check.", "Before surgery.", "") * 3)
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,18 @@ def write_phantoms(
     pair: tuple[str, str] | None = None,
     coupling: float = 1.0,
     faintest: float = 1.0,
+    whole: bool = False,
 ) -> None:
-    """Write `studies.csv`, `images/` and `masks/`. `pair` co-occurs in training and validation, but not in test."""
+    """Write `studies.csv`, `images/` and `masks/`. `pair` co-occurs in training and validation, but not in test.
+
+    A `whole` study also has an indication and, in `laterals/`, a lateral view.
+    """
     if pair is not None and (pair[0] == pair[1] or not set(pair) <= set(PHANTOM_FINDINGS)):
         raise InputError(f"phantom_pair is {list(pair)}; name two of {', '.join(PHANTOM_FINDINGS)}")
     (folder / "images").mkdir(parents=True)
     (folder / "masks").mkdir()
+    if whole:
+        (folder / "laterals").mkdir()
     splits = [split for split, share in _SPLIT_SHARES.items() for _ in range(round(share * count))]
     rows = []
     for number, split in enumerate(tqdm((splits + ["test"] * count)[:count], desc="Drawing phantoms")):
@@ -92,7 +101,20 @@ def write_phantoms(
         for finding, mask in phantom.masks.items():
             Image.fromarray(mask).save(mask_path(folder, study, finding))
         rows.append({"id": study, "image": f"images/{study}.png", "report": phantom.report, "split": split})
-    write_csv(folder / "studies.csv", ["id", "image", "report", "split"], rows)
+        if whole:
+            rows[-1] |= _rest_of_study(phantom, folder, f"laterals/{study}.png", rng)
+    write_csv(folder / "studies.csv", ["id", "image", "report", *["lateral_path", "indication"] * whole, "split"], rows)
+
+
+def _rest_of_study(phantom: Phantom, folder: Path, lateral: str, rng: np.random.Generator) -> dict[str, str]:
+    """Some gain a nodule that only the lateral shows. Half of the time, a finding's symptom is in the indication."""
+    findings, report = list(phantom.masks), phantom.report
+    is_hidden = "Lung Lesion" not in findings and rng.random() < PREVALENCE
+    if is_hidden:
+        report = f"{report.replace(_SENTENCES['Lung Lesion'][1][0], '')} {HIDDEN_NODULE}".replace("  ", " ")
+    Image.fromarray(draw_lateral(findings, is_hidden, rng)).save(folder / lateral, compress_level=1)
+    symptoms = [words for name, words in _SYMPTOMS.items() if name in findings and rng.random() < 0.5]
+    return {"report": report, "lateral_path": lateral, "indication": " ".join(symptoms) or rng.choice(_INDICATIONS)}
 
 
 def mask_path(folder: Path, study: str, finding: str) -> Path:

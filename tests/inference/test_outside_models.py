@@ -95,6 +95,23 @@ def test_a_stock_model_is_asked_as_transformers_asks_it(llava, images, caplog):
     assert reports(pipeline, images[:1], prompt=" describe") == [by_hand(llava, images[0], "<image> describe")]
 
 
+def test_an_outside_model_gets_the_rest_of_a_study_or_says_that_it_ignored_it(llava, images):
+    pipeline, rest = transformers.pipeline("image-text-to-text", llava), {"lateral": images[1], "indication": "left"}
+    opened = [Image.open(image).convert("RGB") for image in images[:2]]
+    inputs = pipeline.processor(images=opened, text="user <image> it <image> left lungs answer", return_tensors="pt")
+    expected = pipeline.processor.decode(pipeline.model.generate(**inputs, do_sample=False)[0, -6:])
+    assert reports(pipeline, images[:1], prompt="it{lateral}{indication} lungs", **rest) == [expected]
+    (result,) = cofe.generate_reports(pipeline, images[0], **rest)
+    assert sum("ignored it" in warning for warning in result["warnings"]) == 2
+
+    def function(studies):
+        return [f"{len(study.images)} views, {study.indication}" for study in studies]
+
+    assert reports(function, images[:1], **rest) == ["2 views, left"]
+    with pytest.raises(cofe.InputError, match="belongs to one study"):
+        reports(function, images, **rest)
+
+
 def test_every_command_takes_a_stock_model(llava, images, phantom_data, tmp_path, capsys):
     data, asking = ["--data", phantom_data, "--split", "validation"], ["--prompt", "describe", "--max-new-tokens", 2]
     printed = {}

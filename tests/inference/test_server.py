@@ -166,6 +166,8 @@ def test_the_frontal_view_of_a_study_is_read_wherever_it_comes(client):
         answer, name = send(client, *files).json(), f"view{files.index(PNG)}"
         assert (answer["path"], answer["findings"], len(answer["paths"])) == (name, alone["findings"], len(files))
         assert name in answer["warnings"][-1]
+    warnings = send(client, lateral, PNG, data={"indication": "Cough."}).json()["warnings"]
+    assert sum("ignored it" in warning for warning in warnings) == 2
     assert send(client, PNG, DICOM[:2000]).json()["error"].startswith("view1: ")
 
 

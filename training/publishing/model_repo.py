@@ -118,6 +118,8 @@ def _with_model(facts: CardFacts, model: CoFEForConditionalGeneration) -> CardFa
         earlier_corpora=corpora[:-1] if facts.recipe else corpora,
         parameters=model.num_parameters(),
         image_size=config.image_size,
+        takes_lateral=config.takes_lateral,
+        takes_indication=bool(config.indication_vocab_size),
         targets=config.targets,
         findings=[name for name in config.class_names[:-1] if name not in config.untrained_findings],
         untrained_findings=config.untrained_findings,

@@ -66,6 +66,11 @@ def check_recipe(recipe: Recipe) -> None:
         )
     if recipe.phantom_pair is not None and recipe.data is not None:
         raise InputError("phantom_pair plants a bias in phantoms, and data names a corpus; leave one of them out")
+    if (recipe.use_lateral or recipe.use_indication) and recipe.prompt != "predicted":
+        raise InputError(
+            f"use_lateral and use_indication reach the report through the predicted findings, and prompt is "
+            f"{recipe.prompt!r}; add --prompt predicted, or set both to false"
+        )
     _check_adaptation(recipe)
 
 

@@ -9,6 +9,8 @@ frozen_image_layers: 10
 cache_frozen_layers: false  # it would take 2.1 MB an image
 discriminator_image_learning_rate: 2.0e-5
 
+use_lateral: true
+use_indication: true
 vocabulary: extended
 discriminator_pooling: map
 planted_lesions: 2000

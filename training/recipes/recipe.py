@@ -23,6 +23,7 @@ class Recipe(
     settings.HostSettings,
     settings.ModelSettings,
     settings.MiningSettings,
+    settings.StudySettings,
     settings.SupervisionSettings,
     settings.DiscriminatorSettings,
     settings.PixelSettings,

@@ -108,6 +108,13 @@ class SupervisionSettings(Settings):
         return tuple(map(str, paths)) if isinstance(paths, list | tuple) else () if paths is None else (str(paths),)
 
 
+class StudySettings(Settings):
+    """What the model reads besides the frontal view."""
+
+    use_lateral: bool = Field(False, description="also read the lateral view, which doubles the encoder's work")
+    use_indication: bool = Field(False, description="also read why the study was asked for")
+
+
 class MiningSettings(Settings):
     bank_size: PositiveInt = Field(1380, description="the most studies that negatives are chosen from")
     negatives: Literal["bleu", "random"] = Field("bleu", description="how the donor is chosen")

@@ -77,6 +77,8 @@ def _phantoms(recipe: Recipe, folder: RunFolder, drafts: RunFolder) -> Path:
     }
     if recipe.phantom_faintest < 1:  # stored runs' fingerprints were made without it
         options["faintest"] = recipe.phantom_faintest
+    if recipe.use_lateral or recipe.use_indication:
+        options["whole"] = True
 
     stage = StageRecord("phantoms", fingerprint(options), ("phantoms",))
     folder = folder if folder.is_finished(stage) else drafts

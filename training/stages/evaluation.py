@@ -11,9 +11,11 @@ from cofe.evaluation.model_evaluation import MAX_RETRIEVAL_STUDIES, predict_and_
 from cofe.evaluation.scoring import FORMAT_VERSION
 from cofe.inference import adapters
 from cofe.inference.cofe_model import CoFEReportModel
+from cofe.inference.generating import predict
 from cofe.inference.processes import on_main_process
 from cofe.inference.report_model import ReportModel
 from cofe.processing.files.formats import read_record
+from cofe.processing.study import studies_of
 from cofe.training.runs.costs import Cost, timed_once
 from cofe.training.runs.fingerprints import file_stamps
 from cofe.training.runs.folder import StageRecord
@@ -106,7 +108,10 @@ class Predictions(Stage):
 
     def run(self) -> None:
         split, model = self.recipe.evaluation_split, self.context.host.load(self.evaluation.model.result())
-        written = self.evaluation.cache[split].map(model.write, "Generating")
-        predictions = [prediction for batch in written for prediction in batch]
+        if model.takes_lateral or model.takes_indication:
+            predictions = predict(model, studies_of(self.context.corpus.studies(split)))
+        else:
+            written = self.evaluation.cache[split].map(model.write, "Generating")
+            predictions = [prediction for batch in written for prediction in batch]
         self.folder.replacing(self.record)
         on_main_process(lambda: write_results(self.folder.path, self.context.corpus, split, predictions))

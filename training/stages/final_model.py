@@ -9,6 +9,7 @@ from cofe.training.runs.folder import FINE_TUNED
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.evaluation import Evaluation
 from cofe.training.stages.fine_tuning import FineTuning
+from cofe.training.stages.whole_study import WholeStudy
 
 logger = logging.getLogger(__name__)
 
@@ -16,11 +17,13 @@ logger = logging.getLogger(__name__)
 @dataclass(eq=False)
 class FinalModel(Stage):
     weights: Stage
+    whole_study: WholeStudy
     name = "model"
     outputs = ("model",)
 
     def reads(self) -> tuple[object, ...]:
-        return self.weights.digest, self.recipe.part(GenerationSettings)
+        added = [self.whole_study.digest] if self.whole_study.is_wanted else []
+        return self.weights.digest, self.recipe.part(GenerationSettings), *added
 
     def run(self) -> None:
         host, weights = self.context.host, self.final_weights()
@@ -30,9 +33,12 @@ class FinalModel(Stage):
         ):
             logger.warning("fine_tuning is 'none', so the model leaves out this run's earlier fine-tuning")
         corpora = [*self.context.extra_corpora, self.context.corpus]
+        readers = self.whole_study.result() if self.whole_study.is_wanted else None
 
         def write(draft: Path) -> None:
             loaded = host.load(weights)
+            if readers is not None:
+                self.whole_study.add_to(loaded, readers)
             host.finish(loaded, corpora)
             host.save(loaded, draft)
 

@@ -106,6 +106,8 @@ def test_mimic_jpg(tmp_path, out, place):
     assert result.summary["splits"] == {"train": 2, "validation": 1, "test": 1}
     row = result.rows["50000002"]
     assert (row["patient_id"], row["report"], row["impression"]) == ("10000002", "No edema.", "Normal.")
+    assert set(result.column("indication").values()) == {"___ with cough"}
+    assert [Path(path).stem[-2:] for _, path in sorted(result.column("lateral_path").items())] == ["-0"] * 3 + [""]
     assert (result.corpus.name, result.corpus.terms) == ("MIMIC-CXR", "PhysioNet credentialed")
     assert result.corpus.is_equalised
 
@@ -215,6 +217,7 @@ def test_iu_kaggle(tmp_path, out, suffix):
     put(folder / "annotation.json", r2gen_iu_annotation())
     result = Prepared(tmp_path / "download", out)
     assert image_names(result) == {uid: f"{uid}_Frontal.dcm" for uid in "023"}
+    assert Path(result.rows["0"]["lateral_path"]).stem == "0_Lateral.dcm"
     assert result.column("split") == {uid: IU_SPLIT[uid] for uid in "023"}
     assert result.left_out == [("1", "no frontal image"), ("4", "not in the given split"), ("9", "missing report")]
 
@@ -235,6 +238,8 @@ def test_openi(tmp_path, out, packed):
         put_all(folder, reports | images)
     result = Prepared(folder, out)
     assert image_names(result) == {str(n): f"CXR{n}_IM-0001-{1 + n % 2}001" for n in range(6)}
+    assert [result.rows[name]["lateral_path"][-8:] for name in "01"] == ["2001.png", "1001.png"]
+    assert set(result.column("indication").values()) == {"Cough."}
     assert result.rows["3"]["report"] == "A nodule of 3 mm."
     reasons = ["no frontal image", "missing image", "no findings section", "unreadable report", "unreadable report"]
     assert result.left_out == list(zip(map(str, range(6, 11)), reasons, strict=True))
