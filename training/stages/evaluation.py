@@ -76,6 +76,7 @@ class Evaluation(Stage):
         options: dict[str, Any] = {"train_reports": few, "validation_reports": few, "labeler": self.context.labeler}
         scoring = timed_once(lambda: score_with_baselines(few[::-1], few, meteor=False, **options))
         images = (scored + retrieved * (not prices.is_cached)) * prices.first_reading + retrieved * prices.encoding
+        images += self.recipe.use_lateral * scored * prices.whole_pass
         fixed = _PAGE_SECONDS + self._has_meteor * _METEOR_SECONDS
         return Cost((images + scored * writing + scored / len(few) * scoring).seconds + fixed)
 

@@ -20,7 +20,9 @@ from cofe.training.data.state_cache import CachedStates, cache_states
 from cofe.training.data.supervision import Supervised, with_no_finding
 from cofe.training.models.classifier import Classifier
 from cofe.training.models.readers import LateralEncoder, fit_blend, train_lateral_reader
+from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamp, fingerprint
+from cofe.training.runs.prices import Prices
 from cofe.training.runs.stage import Log, Stage
 from cofe.training.stages.discriminator import DiscriminatorTraining
 
@@ -86,6 +88,18 @@ class WholeStudy(Stage):
                 (draft / _WORDS).write_text(json.dumps(by_word), encoding="utf-8")
 
         self.save(write, log)
+
+    def needs(self) -> list[Stage]:
+        return [*self.discriminator.needs(), *super().needs()]
+
+    def cost(self, prices: Prices) -> Cost:
+        """Encoding the laterals takes nearly all of it."""
+        cost = len(self._studies["validation"]) * prices.encoding
+        if "lateral" in self.inputs:
+            paths = [str(study.views[1]) for split in self._studies.values() for study in split if study.has_lateral]
+            size = 2 * LateralReader(self.discriminator.new_classifier.config).usual.numel()
+            cost += len(paths) * (prices.caching(self.context.image_files(paths)) + prices.encoding + Cost(disk=size))
+        return cost
 
     def add_to(self, loaded: CoFEReportModel, result: Path) -> None:
         """`result` is this stage's own."""
