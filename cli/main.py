@@ -67,6 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments, unknown = parser.parse_known_args(words)
         if unknown:
             raise InputError(_unknown_argument(unknown, arguments.command, commands.choices[arguments.command]))
+        if arguments.command in ("evaluate", "train", "demo") and not arguments.json:  # their tables show these
+            logging.getLogger("cofe").handlers[0].addFilter(lambda record: record.name != "cofe.kept_warnings")
         return command.run(arguments)
     except (InputError, OSError) as error:
         print(f"cofe: error: {' '.join(str(error).splitlines())}", file=sys.stderr)

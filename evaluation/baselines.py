@@ -50,6 +50,7 @@ def score_with_baselines(
     retrieved_reports: Sequence[str] | None = None,
     indication_reports: Sequence[str] | None = None,
     takes_indication: bool = False,
+    scorer: Scorer | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """All of metrics.json: `score_reports`, with `baselines` and a `verdict`. `Scorer` lists the options.
@@ -58,7 +59,7 @@ def score_with_baselines(
     is no retrieval baseline. `indication_reports` are chosen by the indication alone, and a model that
     `takes_indication` must beat them too to beat the image-blind baselines.
     """
-    scorer = Scorer(references, **options)
+    scorer = scorer or Scorer(references, **options)
     constants = Constants(scorer, train_reports, validation_reports)
     outputs = {
         "predictions": predictions,

@@ -13,8 +13,10 @@ from cofe.evaluation.calibration import calibration_of
 from cofe.evaluation.indication import reports_from_indications
 from cofe.evaluation.observed import score_observed
 from cofe.evaluation.resampling import Resampler
-from cofe.evaluation.scorer import Scorer, check_settings
+from cofe.evaluation.scorer import Scorer, check_settings, kept_warnings
 from cofe.evaluation.scoring import FORMAT_VERSION
+from cofe.evaluation.verdict import beats_none
+from cofe.evaluation.withholding import review_of
 from cofe.inference.generating import map_studies, predict
 from cofe.inference.processes import on_main_process
 from cofe.inference.report_model import Prediction, ReportModel
@@ -44,8 +46,7 @@ def predict_and_score(
         return _without_reports(model, corpus, split, **scoring)
     if not set(model.vocabulary.findings) <= set(load_vocabulary("extended").findings):
         scoring.setdefault("vocabulary", model.vocabulary)  # or the user's own findings would go unscored
-    unwarned: dict[str, Any] = scoring | {"warnings": ()}
-    scorer = Scorer(references, **unwarned)  # a bad option should fail now, not after the long part
+    scorer = Scorer(references, **scoring)  # a bad option should fail now, not after the long part
     predictions = predict(model, studies, embed=True, section=corpus.section)
     train = studies_of(corpus.splits["train"][:])
 
@@ -57,16 +58,17 @@ def predict_and_score(
     def score() -> dict[str, Any]:
         reports, constants = [each.report for each in predictions], reports_for_constants(corpus.splits, split)
         observed, warnings = score_observed(model, predictions, corpus, split, scorer.resampler)
-        scoring["warnings"] += warnings
+        scorer.warn(*warnings)
         constants["indication_reports"] = reports_from_indications(corpus, split)
         constants["takes_indication"] = model.takes_indication
-        metrics = score_with_baselines(reports, references, **constants, retrieved_reports=retrieved, **scoring)
+        metrics = score_with_baselines(reports, references, **constants, retrieved_reports=retrieved, scorer=scorer)
         if model.thresholds is not None:
             probabilities = np.array([each.probabilities for each in predictions])
             metrics["calibration"] = calibration_of(probabilities, model.thresholds, reports, scorer)
-        return metrics | observed | {"split": split}
+        return metrics | observed | {"review": review_of(model, predictions, scorer), "split": split}
 
-    return predictions, on_main_process(score)
+    metrics = on_main_process(score)
+    return [each.without_a_lead() for each in predictions] if beats_none(metrics) else predictions, metrics
 
 
 def write_results(
@@ -76,9 +78,11 @@ def write_results(
         {"id": study.id, "patient_id": study.patient, "prediction": prediction.report, "reference": study.report}
         for study, prediction in zip(studies_of(corpus.studies(split)), predictions, strict=True)
     ]
-    write_csv(folder / "predictions.csv", list(rows[0]), rows, replace=True)
-    if metrics is not None:
+    if metrics is not None:  # an ablation has no verdict, and reads no image file, so it cannot give every reason
+        for row, each in zip(rows, predictions, strict=True):
+            row |= {"needs_review": str(each.needs_review), "review_reasons": " | ".join(each.review_reasons)}
         write_json(folder / "metrics.json", metrics)
+    write_csv(folder / "predictions.csv", list(rows[0]), rows, replace=True)
 
 
 def _without_reports(
@@ -102,7 +106,7 @@ def _without_reports(
     def score() -> dict[str, Any]:
         observed, more = score_observed(model, predictions, corpus, split, resampler)
         for sentence in (*warnings, *more):
-            logger.warning("Warning: %s", sentence)
+            kept_warnings.warning("Warning: %s", sentence)
         settings = {"resamples": resamples, "resampled_unit": "patient", "resampled_units": resampler.units}
         settings |= {"seed": seed, "split": split, "warnings": [*warnings, *more]}
         return {"format_version": FORMAT_VERSION, "n": len(predictions), "has_reports": False, **settings, **observed}

@@ -41,6 +41,8 @@ from cofe.processing.reports.vocabularies import load_vocabulary
 from cofe.processing.vocabulary import Status, Vocabulary
 
 logger = logging.getLogger(__name__)
+# For the warnings that metrics.json keeps. A command that prints them beside the scores does not log them too.
+kept_warnings = logging.getLogger("cofe.kept_warnings")
 
 MAX_RESAMPLES = 100_000
 
@@ -141,7 +143,7 @@ class Scorer:
         """Add to the `warnings` of metrics.json. Cards show them, so they must name no study, patient or path."""
         for sentence in sentences:
             if sentence not in self.warnings:
-                logger.warning("Warning: %s", sentence)
+                kept_warnings.warning("Warning: %s", sentence)
                 self.warnings.append(sentence)
 
     def cleaned(self, reports: Sequence[str]) -> list[str]:

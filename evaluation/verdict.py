@@ -33,6 +33,7 @@ COUNT_NAMES = {
 }
 IMAGE_BLIND = ("constant", "shuffled_images")
 FEW_UNITS = 30
+_BEATS_NONE = "The model does not beat the image-blind baselines on any metric."
 _RIVALS = {
     "constant": "a constant report, which is blind to the image,",
     "shuffled_images": "its own reports shuffled among the images, an image-blind baseline,",
@@ -58,7 +59,7 @@ def verdict_of(metrics: dict[str, Any], takes_indication: bool = False) -> Verdi
     won = [metric for metric in judged if not any(metric in not_beaten[name] for name in blind)]
 
     if not won:
-        sentences = ["The model does not beat the image-blind baselines on any metric."]
+        sentences = [_BEATS_NONE]
     else:
         scope = "every metric" if beats_image_blind else f"{_listed(won)} only"
         sentences = [f"The model beats {'both' if len(blind) == 2 else 'all three'} image-blind baselines on {scope}."]
@@ -70,6 +71,10 @@ def verdict_of(metrics: dict[str, Any], takes_indication: bool = False) -> Verdi
             sentences.append(f"It beats {_RIVALS[name]} on every metric.")
     sentences += _cautions(metrics)
     return {"beats_image_blind": beats_image_blind, "not_beaten": not_beaten, "sentences": sentences}
+
+
+def beats_none(metrics: dict[str, Any]) -> bool:
+    return _BEATS_NONE in metrics["verdict"]["sentences"]
 
 
 def leads(baseline: dict[str, Any], metric: str) -> bool:

@@ -72,6 +72,9 @@ def merge_adapter(base: CoFEForConditionalGeneration, adapter: Adapter) -> CoFEF
     model = wrapped.merge_and_unload(safe_merge=True)
     model.generation_config = GenerationConfig.from_pretrained(adapter.folder)
     model.config.corpora, model.config.targets = adapter.record["corpora"], adapter.record["targets"]
+    # Without a summary of its own images, an adapter has the base model's.
+    model.config.familiarity = adapter.record.get("familiarity") or model.config.familiarity
+    model.config.beat_no_baseline = adapter.record.get("beat_no_baseline", False)
     refitted = adapter.record.get("refitted_classes", ())
     model.config.untrained_findings = [name for name in model.config.untrained_findings if name not in refitted]
     return model.requires_grad_(True).eval()

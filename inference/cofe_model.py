@@ -12,18 +12,19 @@ from torch import Tensor
 from torch.nn import functional
 from transformers.image_processing_utils import BatchFeature
 
+from cofe.familiarity import pooled
 from cofe.image_encoder import summary_token
 from cofe.inference.processes import default_workers
 from cofe.inference.report_model import Prediction, ReportModel
 from cofe.modeling_cofe import CoFEForConditionalGeneration
-from cofe.observations import diagnose, observations_of
+from cofe.observations import observations_of
 from cofe.processing.errors import InputError
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
 from cofe.processing.study_inputs import UNKNOWN_INDICATION, indication_ids, lateral_pixel_values
 from cofe.processing.vocabulary import Vocabulary, vocabulary_of
-from cofe.review import near_threshold
+from cofe.review import examine, frozen_tokens
 
 _EXPLAINED = ("finding", "patches", "probability_before", "probability_after", "threshold", "flipped", "sham_flipped")
 
@@ -35,6 +36,7 @@ class Edits(NamedTuple):
 
 class CoFEReportModel(ReportModel):
     thresholds: np.ndarray
+    checks_images = True
 
     def __init__(self, model: CoFEForConditionalGeneration, processor: CoFEProcessor) -> None:
         self.model = model
@@ -48,8 +50,7 @@ class CoFEReportModel(ReportModel):
 
     def generate(self, studies: Sequence[Study], *, embed: bool = False, **generation: Any) -> list[Prediction]:
         frontals = [self.shrink(study.frontal()) for study in studies]
-        pixels = self.processor.image_processor(frontals, return_tensors="pt")["pixel_values"]
-        predictions = self.write(pixels, embed=embed, **self.evidence(studies), **generation)
+        predictions = self.write(self._pixels(frontals), embed=embed, **self.evidence(studies), **generation)
         return list(map(Prediction.of_image, predictions, frontals))
 
     def evidence(self, studies: Sequence[Study]) -> dict[str, Tensor]:
@@ -78,12 +79,11 @@ class CoFEReportModel(ReportModel):
         generation = self._within_reach(generation, prompts["input_ids"].shape[1])
         with self._evaluating():
             states = self._states(images)
-            diagnosis = diagnose(model.discriminator, states, model.config, generation.get("evidence"))
+            diagnosis, reasons = examine(model, states, generation.get("evidence"))
             embeddings = self._embeddings(states) if embed else [None] * len(states)
             ids = model.generate(**prompts, image_states=states, **generation)
         reports, probabilities = self.processor.post_process_image_text_to_text(ids), diagnosis.logits.sigmoid().cpu()
         points = [None] * len(states) if diagnosis.places is None else diagnosis.places.points.cpu().numpy()
-        margins = model.discriminator.margins(diagnosis.logits)[:, :-1]
         return [
             Prediction(
                 reports[row],
@@ -92,22 +92,26 @@ class CoFEReportModel(ReportModel):
                 points[row],
                 observations,
                 self.vocabulary,
-                cautions=tuple(near_threshold(margins[row], self.vocabulary.findings)),
+                tuple(reasons[row]),
             )
             for row, observations in enumerate(observations_of(diagnosis, self.vocabulary.findings))
         ]
 
     def shrink(self, image: Radiograph) -> Radiograph:
-        small = self.processor.image_processor.read(image)
-        return Radiograph(small.pixels, small.warnings)  # a published model's own code has a class of its own
+        return self.processor.image_processor.read(image)
 
     def embed(self, studies: Sequence[Study]) -> Tensor:
-        return self.embed_images(self._pixels(studies))
+        return self.embed_images(self._pixels(study.frontal() for study in studies))
 
     def embed_images(self, images: Tensor) -> Tensor:
         """From either form that `write` takes."""
         with self._evaluating():
             return self._embeddings(self._states(images))
+
+    def features(self, images: Tensor) -> Tensor:
+        """What `Familiarity` is fitted to, from either form that `write` takes."""
+        with self._evaluating():
+            return pooled(frozen_tokens(self.model, self._states(images)))
 
     def explain(self, radiograph: Radiograph, finding: str | None, **donors: Any) -> tuple[dict[str, Any], Edits]:
         """What `cofe explain --json` prints, and what else its page needs.
@@ -163,8 +167,8 @@ class CoFEReportModel(ReportModel):
                 generation = generation | {f"max_{unit}": room}
         return generation
 
-    def _pixels(self, studies: Sequence[Study]) -> Tensor:
-        frontals: Any = (study.frontal() for study in studies)  # one at a time is held at its full size
+    def _pixels(self, frontals: Any) -> Tensor:
+        """A generator's images are held at their full size one at a time."""
         return self.processor.image_processor(frontals, return_tensors="pt")["pixel_values"]
 
     def _states(self, images: Tensor) -> Tensor:

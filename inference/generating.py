@@ -49,7 +49,7 @@ def predict(
     for warning in dict.fromkeys(warning for study in studies for warning in ReportModel.ignored(model, study)):
         logger.info("Note: %s", warning)
     with _resumable_if_outside(model, [study.id for study in studies]) as writer:
-        batches = map_studies(writer, partial(writer.generate, embed=embed), studies, "Generating")
+        batches = map_studies(writer, partial(_checked, writer, embed=embed), studies, "Generating")
     predictions = [prediction for batch in batches for prediction in batch]
     if not isinstance(model, OutsideModel):
         return predictions
@@ -134,6 +134,13 @@ def study_warnings(model: ReportModel, study: Study, names: Sequence[str]) -> li
     if study.has_lateral and model.takes_lateral:
         choice += f", and {names[1]} as the lateral"
     return [*study.frontal().warnings, *model.ignored(study), *[choice] * (len(names) > 1)]
+
+
+def _checked(model: ReportModel, studies: Sequence[Study], embed: bool) -> list[Prediction]:
+    predictions = model.generate(studies, embed=embed)
+    if model.checks_images:
+        return predictions
+    return [each.of_image(study.frontal()) for each, study in zip(predictions, studies, strict=True)]
 
 
 def _resumable_if_outside(model: ReportModel, task: object) -> AbstractContextManager[ReportModel]:

@@ -11,6 +11,14 @@ import torch
 from PIL import Image
 from transformers import AutoModel, AutoProcessor
 
+try:
+    from cofe.inference.review import text_reasons
+    from cofe.processing.vocabulary import vocabulary_of
+except ImportError:
+    READS_TEXT = False
+else:
+    READS_TEXT = True
+
 MAX_IMAGES = 16
 MAX_BEAMS = 8
 
@@ -32,7 +40,7 @@ class EndpointHandler:
         )
 
     def __call__(self, data: dict[str, Any]) -> list[dict[str, Any]]:
-        """`generated_text`, `findings`, `warnings` and what `observe` gives, for each image.
+        """`generated_text`, `findings`, `warnings`, `needs_review` and what `observe` gives, for each image.
 
         A bad request raises ValueError.
         """
@@ -52,6 +60,12 @@ class EndpointHandler:
         config = self.model.config
         # As in `cofe generate`, `findings` keeps to CheXpert's classes whatever the vocabulary.
         added = [finding["name"] for finding in (config.vocabulary or {}).get("added", ())]
+        if not READS_TEXT:
+            notes.append("cofe is not installed here, so the report's text was not checked for defects")
+        for image, report, seen in zip(images, reports, observed, strict=True):
+            text = text_reasons(report, seen["observations"], vocabulary_of(config)) if READS_TEXT else []
+            seen["review_reasons"] = [*image.review_reasons, *seen["review_reasons"], *text]
+            seen["needs_review"] = bool(seen["review_reasons"])
         return [
             {
                 "generated_text": report,

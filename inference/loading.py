@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from cofe.configuration_cofe import FORMAT_VERSION, CoFEConfig
+from cofe.familiarity import Familiarity
 from cofe.inference.adapters import CONFIG as ADAPTER_CONFIG
 from cofe.inference.adapters import find_adapter, merge_adapter
 from cofe.inference.cofe_model import CoFEReportModel
@@ -101,6 +102,7 @@ def _load(
         processor.max_report_tokens = model.generation_config.max_new_tokens
     if model.generation_config.max_new_tokens is None:
         raise ValueError("generation_config.json is missing or sets no max_new_tokens, so reports would be cut")
+    Familiarity.of(model.config)  # a damaged one should fail now
     return model, processor
 
 

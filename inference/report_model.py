@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from cofe.inference.text_review import text_reasons
+from cofe.inference.review import text_reasons
 from cofe.observations import Observation
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.study import Study
 from cofe.processing.study_inputs import IGNORED_INDICATION, IGNORED_LATERAL
 from cofe.processing.vocabulary import CHEXPERT, Vocabulary
+from cofe.review import BEAT_NO_BASELINE
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Prediction:
         """With what the image's header and pixels say against it."""
         return replace(self, cautions=tuple(dict.fromkeys((*image.review_reasons, *self.cautions))))
 
+    def without_a_lead(self) -> "Prediction":
+        """As that of a model which beat no baseline."""
+        return replace(self, cautions=tuple(dict.fromkeys((*self.cautions, BEAT_NO_BASELINE))))
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -54,6 +59,7 @@ class ReportModel(ABC):
 
     batch_size = 16
     workers = 0  # processes that read and `shrink` a corpus's images ahead of it
+    checks_images = False  # whether `generate` gives each prediction `of_image` already
     takes_lateral = takes_indication = False
     vocabulary: Vocabulary = CHEXPERT
     thresholds: np.ndarray | None = None

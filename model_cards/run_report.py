@@ -7,6 +7,7 @@ import numpy as np
 
 from cofe.model_cards.figures import curves, reliability_plot, svg_image
 from cofe.model_cards.pages import render
+from cofe.model_cards.withholding import review_sentences, withholding_charts
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def render_run_report(
         curves=charts,
         mining_rows=mining and _mining_rows(mining["by_label"]),
         reliability=svg_image(reliability_plot(calibration)) if calibration else None,
+        review_sentences=review_sentences(contents["metrics"]),
+        withholding_charts=withholding_charts(contents["metrics"]),
         **contents,
     )
 

@@ -48,6 +48,8 @@ class CoFEConfig(PreTrainedConfig):
         generation_reduction: `token_mean`, or `report_sum` for Eq. 6 as it is written.
         targets: What the decoder learned to write: `reports`, `cleaned`, `consensus` or `located`.
         corpora: The `name` and `terms` of each corpus that the weights derive from.
+        familiarity: A summary of the training images' features, in base64, by which unlike images are flagged.
+        beat_no_baseline: Whether its run's evaluation found no clear lead over the image-blind baselines.
     """
 
     model_type = "cofe"
@@ -89,6 +91,8 @@ class CoFEConfig(PreTrainedConfig):
     generation_reduction: str = "token_mean"
     targets: str = "reports"
     corpora: Sequence[dict[str, str]] = ()
+    familiarity: str | None = None
+    beat_no_baseline: bool = False
     format_version: int = FORMAT_VERSION
 
     # The one that transformers would write takes no argument by position, and these three may be given so.

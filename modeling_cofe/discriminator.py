@@ -31,12 +31,15 @@ class Discriminator(nn.Module):
         self.kinds = [(index(kind), index(general)) for kind, general in (config.counts_as or {}).items()]
         self.register_buffer("thresholds", torch.zeros(classes - 1))
 
-    def forward(self, image_states: Tensor, smooth: bool = False) -> Tensor:
-        """`smooth` softens max pooling, whose gradient would reach the strongest token alone."""
+    def forward(self, image_states: Tensor, smooth: bool = False, tokens: Tensor | None = None) -> Tensor:
+        """`smooth` softens max pooling, whose gradient would reach the strongest token alone.
+
+        `tokens` are the encoder's, from a caller that has them already.
+        """
         if self.locator is not None:
-            return self.maps(image_states).logits
+            return self.maps(image_states, tokens).logits
         # Each class pools the tokens for itself: a plain mean would drown a lesion that covers one patch.
-        outputs = self.mlp(self.encoder(image_states)).float()
+        outputs = self.mlp(self.encoder(image_states) if tokens is None else tokens).float()
         if self.pooling == "max":
             # One token is enough to show a finding, but it takes every token to show that there is none.
             signs = torch.ones_like(outputs[0, 0])
@@ -46,10 +49,10 @@ class Discriminator(nn.Module):
         scores, attention = outputs.chunk(2, dim=-1)
         return (scores * attention.softmax(dim=1)).sum(dim=1)
 
-    def maps(self, image_states: Tensor) -> FindingMaps:
+    def maps(self, image_states: Tensor, tokens: Tensor | None = None) -> FindingMaps:
         """Scarring is an opacity too: a general finding takes the map, and at least the logit, of a seen kind."""
         assert self.locator is not None
-        maps = self.locator(self.encoder(image_states), self.mlp)
+        maps = self.locator(self.encoder(image_states) if tokens is None else tokens, self.mlp)
         logits, where, bilateral = (part.clone() for part in maps[:3])
         for kind, general in self.kinds:
             is_seen = maps.logits[:, kind] > self.thresholds[kind]

@@ -18,6 +18,7 @@ from .image_encoder import ImageEncoder, ImageStem, visual_tokens
 from .losses import IGNORE_INDEX, report_generation_loss, total_loss
 from .observations import SLOT_VALUES, UNSAID, Observed, diagnose, observations_of, observed
 from .regions import RegionFinder
+from .review import examine
 from .search import FLIP_MARGIN, MAX_PATCH_SHARE
 
 LOSSES = ("contrastive_loss", "generation_loss", "counterfactual_loss")
@@ -209,13 +210,15 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
     def observe(
         self, pixel_values: Tensor, lateral_pixel_values: Tensor | None = None, indication_ids: Tensor | None = None
     ) -> list[Observed]:
-        """For each study, the findings that its report affirms, and where they are."""
+        """For each study, the findings that its report affirms, where they are, and reasons to doubt it."""
         config, findings = self.config, self.config.class_names[:-1]
         evidence = self.weigh(lateral_pixel_values, indication_ids)
-        diagnosis = diagnose(self.discriminator, self.image_stem(pixel_values), config, evidence)
+        diagnosis, reasons = examine(self, self.image_stem(pixel_values), evidence)
         points = [None] * len(pixel_values) if diagnosis.places is None else diagnosis.places.points
-        pairs = zip(observations_of(diagnosis, findings), points, strict=True)
-        return [observed(*pair, findings, config.untrained_findings) for pair in pairs]
+        return [
+            {**observed(seen, places, findings, config.untrained_findings), "review_reasons": own}
+            for seen, places, own in zip(observations_of(diagnosis, findings), points, reasons, strict=True)
+        ]
 
     def explain(
         self,

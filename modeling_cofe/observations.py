@@ -1,7 +1,7 @@
 """What the model makes of an image before it writes: the findings' slots in the prompt, and the same for people."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import torch
 from torch import Tensor
@@ -33,6 +33,7 @@ class Observed(TypedDict):
     observations: list[Observation]
     points: dict[str, list[float]]
     untrained_findings: list[str]
+    review_reasons: NotRequired[list[str]]  # those that the model can give without the text or the file
 
 
 class Diagnosis(NamedTuple):
@@ -52,17 +53,20 @@ def place_of(slot: int) -> tuple[str | None, str | None]:
 
 
 def diagnose(
-    discriminator: Discriminator, image_states: Tensor, config: Any, evidence: Tensor | None = None
+    discriminator: Discriminator, image_states: Tensor, config: Any, evidence: Tensor | None = None, **known: Any
 ) -> Diagnosis:
-    """`evidence` is that of the rest of the study. A finding is placed only where the frontal view shows it."""
+    """`evidence` is that of the rest of the study. A finding is placed only where the frontal view shows it.
+
+    `known` may hold the discriminator's `tokens`.
+    """
 
     def weighed(logits: Tensor) -> Tensor:
         return logits if evidence is None else fused(logits, evidence, discriminator.kinds)
 
     if getattr(discriminator, "locator", None) is None:  # a released model's own code has no such part
-        logits = weighed(discriminator(image_states))
+        logits = weighed(discriminator(image_states, **known))
         return Diagnosis(logits, (discriminator.margins(logits)[:, :-1] > 0).long(), None)
-    maps, findings = discriminator.maps(image_states), config.class_names[:-1]
+    maps, findings = discriminator.maps(image_states, **known), config.class_names[:-1]
     has_side, has_zone = (
         torch.tensor([name in names for name in findings], device=image_states.device)
         for names in (config.sided_findings, config.zoned_findings)

@@ -44,9 +44,10 @@ class Pipeline:
         self.cache = cache = {split: Cache(context, split) for split in context.studies}
         discriminator = DiscriminatorTraining(context, cache)
         self.mining = mining = Mining(context, discriminator)
+        whole_study = WholeStudy(context, discriminator)
         if isinstance(host, AdaptedHost):
             self.trained = AdapterTraining(context, Refit(context, cache, host), mining)
-            self.model = MergedModel(context, FinalAdapter(context, self.trained, host))
+            self.model = MergedModel(context, FinalAdapter(context, self.trained, cache, whole_study, host))
         else:
             if isinstance(host, CoFEHost):
                 decoder = DecoderTraining(context, discriminator, VisualTokens(context, discriminator))
@@ -55,7 +56,7 @@ class Pipeline:
                 self.trained = ComparisonTraining(context, discriminator, mining)
             tuned = FineTuning(context, self.trained, PrototypeLearning(context, self.trained))
             weights = self.trained if context.recipe.fine_tuning == "none" else tuned
-            self.model = FinalModel(context, weights, WholeStudy(context, discriminator))
+            self.model = FinalModel(context, weights, cache, whole_study)
         self.trained.extension = extension or Extension()
         self.evaluation = Evaluation(context, self.model, cache)
 

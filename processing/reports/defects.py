@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cofe.processing.reports.garbling import is_garbled
 from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.prior_studies import refers_to_prior_study
 from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.reports.text import clean_report
 from cofe.processing.vocabulary import CHEXPERT, Status, Vocabulary
 
-DEFECTS = ("deidentified", "prior_study", "repeated_sentence", "cut_off", "contradiction", "word_loop")
+DEFECTS = ("deidentified", "prior_study", "repeated_sentence", "cut_off", "contradiction", "word_loop", "garbled")
 
 _MARK = re.compile(r"\bx{3,}\b|_{2,}|\[\*\*", re.IGNORECASE)
 _END = re.compile(r"[.!?][\"')\]]*\s*$")
@@ -95,6 +96,7 @@ def find_defects(reports: Sequence[str], labeler: Labeler) -> np.ndarray:
             _END.search(report) is None,
             any((denials[sentence] & affirmed).any() for sentence in sentences),
             any(map(_has_loop, sentences)),
+            is_garbled(sentences, labeler.vocabulary),
         ]
 
     found = {report: defects(report, sentences) for report, sentences in sentences_of.items()}

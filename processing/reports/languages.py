@@ -60,7 +60,7 @@ def not_english(foreign: NDArray[np.bool_], name: str = "reports") -> str:
 
 def _foreign(reports: Sequence[str]) -> set[str]:
     written = [report for report in dict.fromkeys(reports) if _WORD.search(report)]
-    doubtful = [report for report in written if not _looks_english(report[:_SAMPLE].lower())]
+    doubtful = [report for report in written if not looks_english(report[:_SAMPLE].lower())]
     guesses = {report: _guess(report) for report in doubtful}
     languages = {language for language, is_sure in guesses.values() if is_sure}
     foreign = {report for report, (language, is_sure) in guesses.items() if is_sure or language in languages - {"en"}}
@@ -71,7 +71,7 @@ def _foreign(reports: Sequence[str]) -> set[str]:
     return foreign
 
 
-def _looks_english(text: str) -> bool:
+def looks_english(text: str) -> bool:
     words = _WORD.findall(text)
     vouching = sum(_ENGLISH.fullmatch(word) is not None for word in words)
     return 8 * vouching >= len(words) and 10 * len(_NOT_LATIN.findall(text)) < len(text)

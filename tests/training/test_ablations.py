@@ -54,7 +54,8 @@ def test_rows_share_stages_match_a_plain_run_and_are_not_redone(tmp_path, caplog
     metrics = cofe.demo(tmp_path / "alone", **quick, **plain, seed=3)
     shared, alone = tmp_path / "out/runs/a-b-seed3", tmp_path / "alone"
     assert (shared / "model/model.safetensors").read_bytes() == (alone / "model/model.safetensors").read_bytes()
-    assert read_table(shared / "predictions.csv").rows == read_table(alone / "predictions.csv").rows
+    ours, theirs = (read_table(run / "predictions.csv") for run in (shared, alone))
+    assert ours.rows == [{name: row[name] for name in ours.columns} for row in theirs.rows]
     assert results["rows"][2]["mean"]["rouge_l"] == pytest.approx(metrics["rouge_l"])
 
 

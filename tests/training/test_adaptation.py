@@ -7,6 +7,7 @@ import pytest
 import torch
 from corpus_files import put, put_table
 from peft import PeftModel
+from PIL import Image
 from radiograph_files import deepen, dicom
 from safetensors.torch import load_file, save_file
 from small_models import QUICK_RUN, build, phantoms, training_batch
@@ -310,3 +311,16 @@ def test_a_refit_needs_cases_and_must_not_worsen_the_decisions():
 def test_too_few_steps_for_a_new_wording_are_warned_of(phantom_run, tmp_path, caplog):
     cofe.train("adapt", out=tmp_path, base_model=phantom_run, phantoms=24, epochs=2, batch_size=24, meteor=False)
     assert "Too few steps (2) to learn your wording, so sentences may be garbled; try --epochs 300" in caplog.text
+
+
+def test_an_adapter_knows_its_own_images_and_its_verdict(site, tmp_path):
+    Image.fromarray(phantoms(1)[0].pixels[::-1].T).save(tmp_path / "turned.png")
+    images = [*(site / f"images/{number}.dcm" for number in range(41, 44)), tmp_path / "turned.png"]
+    adapter, merged = (
+        [result["review_reasons"] for result in cofe.generate_reports(site / "run" / name, images)]
+        for name in ("adapter", "model")
+    )
+    assert adapter == merged
+    assert ["The image is unlike the training images." in reasons for reasons in adapter] == [False] * 3 + [True]
+    has_lost = "does not beat the image-blind baselines on any" in (site / "run/metrics.json").read_text()
+    assert {"The model beat no baseline" in "".join(reasons) for reasons in adapter} == {has_lost}

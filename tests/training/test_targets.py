@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,9 @@ from small_models import QUICK_RUN
 
 import cofe
 from cofe.processing.reports.defects import DEFECTS, find_defects
-from cofe.processing.vocabulary import CHEXPERT, Status
+from cofe.processing.reports.garbling import is_garbled
+from cofe.processing.reports.vocabularies import load_vocabulary
+from cofe.processing.vocabulary import CHEXPERT, SIDES, ZONES, Status
 from cofe.training.data.cleaning import cleaned_reports
 from cofe.training.data.consensus import best_together, find_consensus, ridge_regression
 from cofe.training.data.phrasebook import collect_phrases
@@ -45,6 +49,14 @@ def two_sites():
         ("Lateral lateral lateral views.", "word_loop"),
         ("The hila are calcified, and calcified, and calcified, and calcified.", "word_loop"),
         ("The aorta is tortuousousousous.", "word_loop"),
+        ("The heart is normal in the right upper zone.", "garbled"),
+        ("The heart is no consolidation.", "garbled"),
+        ("The lungs are clear the bones are intact.", "garbled"),
+        ("There is a nodule in the.", "garbled"),
+        ("The lungs are contar.", "garbled"),
+        ("Ectatic aorta and pectus excavatum, as Dr. Okonkwo was told.", None),
+        ("Kein Erguss. Herz normal gross.", None),
+        ("The heart is no larger than normal, and what is seen is normal.", None),
         ("A very very small scar measures 1.1 x 1.1 x 1.1 cm.", None),
         ("The XXXX XXXX XXXX XXXX are clear.", "deidentified"),
         ("There is a pleural effusion. No pleural effusion or pneumothorax.", "contradiction"),
@@ -56,6 +68,12 @@ def two_sites():
 )
 def test_defects(report, defect):
     assert find_defects([report], LABELER)[0].tolist() == [name == defect for name in DEFECTS]
+
+
+def test_no_statement_of_a_vocabulary_counts_as_garbled():
+    known = load_vocabulary("extended")
+    stated = [known.statement(*each) for each in product(known.findings, SIDES, ZONES)]
+    assert [each for each in stated if is_garbled(["The heart is normal in size.", each], known)] == []
 
 
 def test_scores_count_the_defects():

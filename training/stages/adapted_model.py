@@ -26,6 +26,7 @@ class FinalAdapter(FinalModel):
 
     def run(self) -> None:
         weights, corpus = self.final_weights(), self.context.corpus
+        familiarity = self.familiarity(open_cofe((self.host.base_model(), self.host.processor)))
 
         def write(draft: Path) -> None:
             for name in (adapters.CONFIG, adapters.WEIGHTS):
@@ -33,7 +34,8 @@ class FinalAdapter(FinalModel):
             generation_config(self.recipe, self.host.processor.tokenizer).save_pretrained(draft)
             record = read_record(weights / adapters.RECORD, adapters.FORMAT_VERSION)
             corpora = [*self.host.corpora, {"name": corpus.name, "terms": corpus.terms}]
-            write_json(draft / adapters.RECORD, record | {"corpora": corpora})
+            record |= {"corpora": corpora, "familiarity": familiarity, "beat_no_baseline": False}
+            write_json(draft / adapters.RECORD, record)
 
         self.save(write)
 

@@ -1,5 +1,6 @@
 """Scores the final model, and draws the run's page."""
 
+import json
 import shutil
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,12 +10,14 @@ from typing import Any
 from cofe.evaluation.baselines import score_with_baselines
 from cofe.evaluation.model_evaluation import MAX_RETRIEVAL_STUDIES, predict_and_score, write_results
 from cofe.evaluation.scoring import FORMAT_VERSION
+from cofe.evaluation.verdict import beats_none
 from cofe.inference import adapters
 from cofe.inference.cofe_model import CoFEReportModel
 from cofe.inference.generating import predict
 from cofe.inference.processes import on_main_process
 from cofe.inference.report_model import ReportModel
 from cofe.processing.files.formats import read_record
+from cofe.processing.files.outputs import write_json
 from cofe.processing.study import studies_of
 from cofe.training.runs.costs import Cost, timed_once
 from cofe.training.runs.fingerprints import file_stamps
@@ -50,14 +53,19 @@ class Evaluation(Stage):
             lambda: overlaps(context.corpus, split, [each.splits["train"] for each in context.extra_corpora], "trained")
         )
         train, embed_rows = self.cache["train"], None
-        if train.is_wanted and isinstance(model, CoFEReportModel):
-            embed_rows = partial(train.map, model.embed_images, "Encoding for retrieval")
+        if isinstance(model, CoFEReportModel):
+            model.model.config.beat_no_baseline = False  # an earlier evaluation's verdict
+            if train.is_wanted:
+                embed_rows = partial(train.map, model.embed_images, "Encoding for retrieval")
         scoring = {"labeler": context.labeler, "meteor": self.recipe.meteor, "warnings": seen}
         predictions, metrics = predict_and_score(model, context.corpus, split, embed_rows, **scoring)
 
         def write() -> None:
+            if isinstance(model, CoFEReportModel):
+                self._tell_model(beats_none(metrics))
             if base is not None:
                 metrics["adaptation"] = read_record(folder / adapters.RECORD, adapters.FORMAT_VERSION)
+                metrics["adaptation"].pop("familiarity", None)
             write_results(self.folder.path, context.corpus, split, predictions, metrics)
             write_run_page(context, model, predictions, metrics)
 
@@ -83,6 +91,14 @@ class Evaluation(Stage):
     @property
     def _has_meteor(self) -> bool:
         return bool(self.recipe.meteor and shutil.which("java") and find_spec("pycocoevalcap"))
+
+    def _tell_model(self, beat_no_baseline: bool) -> None:
+        """So that the verdict goes wherever the model or its adapter does."""
+        for name in ("model/config.json", f"model/{adapters.RECORD}", f"adapter/{adapters.RECORD}"):
+            if (file := self.folder / name).is_file():
+                record = json.loads(file.read_bytes())
+                if record.get("beat_no_baseline", False) != beat_no_baseline:
+                    write_json(file, record | {"beat_no_baseline": beat_no_baseline})
 
     def metrics(self) -> dict[str, Any]:
         self.result()

@@ -1,16 +1,27 @@
-"""The reasons for review that a report's own words give."""
+"""The reasons for review by name, and those that a report's own words give."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from cofe.observations import Observation
+from cofe.processing.radiographs import NOT_A_FRONTAL_CHEST
 from cofe.processing.reports.defects import DEFECTS, find_defects
 from cofe.processing.reports.reading import read_findings, vocabulary_labeler
 from cofe.processing.vocabulary import SIDES, Status, Vocabulary
+from cofe.review import NEAR_THRESHOLD, UNCHECKED, UNFAMILIAR
 
 DEFECT = "The text has a defect"
 DISAGREES = "The text disagrees with the observations"
+# Having beaten no baseline is left out: that is the verdict, and is true of all reports or none.
+REASONS = {
+    "not_frontal": NOT_A_FRONTAL_CHEST,
+    "unfamiliar": UNFAMILIAR,
+    "unchecked": UNCHECKED,
+    "near_threshold": NEAR_THRESHOLD,
+    "defect": DEFECT,
+    "disagrees": DISAGREES,
+}
 
 _IN_WORDS = {
     "deidentified": "it holds a mark of de-identification",
@@ -19,6 +30,7 @@ _IN_WORDS = {
     "cut_off": "it is cut off",
     "contradiction": "it contradicts itself",
     "word_loop": "it repeats words in a loop",
+    "garbled": "a sentence is garbled",
 }
 
 
