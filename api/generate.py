@@ -6,25 +6,29 @@ from typing import Any
 
 import torch
 
-from cofe.inference.generating import FileResult, list_files, report_on_files
-from cofe.inference.loading import ModelSource, locate_model, open_cofe
+from cofe.inference.generating import list_files, report_on_files
+from cofe.inference.loading import ModelSource, locate_model, open_cofe, trust_code_of
 from cofe.inference.outside import is_function_source, open_function
 from cofe.inference.report_model import ReportModel
 from cofe.inference.resuming import origin_of
 from cofe.inference.stock_model import open_stock
+from cofe.inference.study_reports import check_output, report_on_studies
+from cofe.processing.corpora.study_lists import list_studies
 from cofe.processing.errors import InputError
 
 
 def generate_reports(
     model: ModelSource,
-    paths: str | Path | Iterable[str | Path],
+    paths: str | Path | Iterable[str | Path] | None = None,
     *,
+    studies: str | Path | None = None,
+    out: str | Path | None = None,
     prompt: str | None = None,
     trust_remote_code: bool = False,
     lateral: str | Path | None = None,
     indication: str = "",
     **generation: Any,
-) -> Iterator[FileResult]:
+) -> Iterator[Any]:
     """For each image, also in folders: its `path`, and an `error` or `report`, `findings`, `diagnosed`, `warnings`.
 
     A CoFE model adds `observations`, `points` and `untrained_findings`, as its `observe` gives them.
@@ -33,10 +37,22 @@ def generate_reports(
     discriminator's probability for each class, and `diagnosed` names those above their threshold. `generation` goes to
     `generate()`. `lateral` and `indication` complete one study, whose frontal view is the one path.
 
+    `studies`, in place of `paths`, is a table or a folder of whole studies. Each gets one result, with `id` and `paths`
+    for `path`, and a call that stops carries on when it is repeated. `out` is a new CSV or JSONL file for them.
+
     Any other transformers image-text-to-text model is given `prompt`, and runs its own code only if
     `trust_remote_code`. `model` may also be a function from a list of studies to a list of reports, or its name as
     `module:function`. Both kinds give `report` and `warnings` alone.
     """
+    if studies is not None:
+        if paths is not None or lateral is not None or indication:
+            raise InputError("--studies gives the whole of each study; leave out PATH, --lateral and --indication")
+        if out is not None:
+            check_output(out := Path(out))
+        listed, opened = list_studies(studies), open_model(model, prompt=prompt, trust_remote_code=trust_remote_code)
+        return report_on_studies(opened, listed, Path(studies), out, **generation)
+    if paths is None or out is not None:
+        raise InputError("name radiographs as PATH, or whole studies with --studies; --out goes with --studies")
     files = list_files([paths] if isinstance(paths, str | Path) else paths)
     if (lateral is not None or indication) and len(files) != 1:
         flag = "--indication" if lateral is None else "--lateral"
@@ -71,6 +87,8 @@ def open_model(
 
         opened = open_comparison_run(Path(model))
     else:
+        if trust_remote_code and isinstance(model, str | Path):
+            trust_code_of(model)
         opened = open_cofe(model, device)
     if isinstance(model, str | Path):
         opened.name, opened.origin = str(model), origin_of(locate_model(model))

@@ -48,11 +48,12 @@ def train(
             check_source(source)
 
     from cofe.training.pipeline import Pipeline
-    from cofe.training.runs.context import opened_run
+    from cofe.training.runs.context import opened_run, register_parts_of_runs
     from cofe.training.runs.devices import warn_without_gpu
     from cofe.training.runs.folder import RunFolder, UntouchedFolder
     from cofe.training.trainers.extension import Extension
 
+    register_parts_of_runs(Path(out), Path(recipe).parent)
     extension = Extension(callbacks, trainer_class)
     if is_for_a_gpu(recipe):
         warn_without_gpu(recipe)

@@ -17,6 +17,7 @@ from cofe.inference.adapters import CONFIG as ADAPTER_CONFIG
 from cofe.inference.adapters import find_adapter, merge_adapter
 from cofe.inference.cofe_model import CoFEReportModel
 from cofe.modeling_cofe import CoFEForConditionalGeneration
+from cofe.own_code import trust_own_code
 from cofe.processing.errors import InputError
 from cofe.processing.files.formats import NewerFormatError, check_version
 from cofe.processing.processing_cofe import CoFEProcessor
@@ -64,6 +65,20 @@ def locate_model(name: str | Path) -> str:
     if isinstance(name, Path) or path.parent.is_dir():
         raise InputError(f"{name}: no such folder; check the path")
     return name
+
+
+def trust_code_of(name: str | Path) -> None:
+    """From now on this user's commands run the code of its parts, if its author wrote any."""
+    source = locate_model(name)
+    try:
+        adapter = find_adapter(source)
+        if adapter is None:
+            trust_own_code(CoFEConfig.get_config_dict(source)[0], source)
+        else:
+            settings, _ = CoFEConfig.get_config_dict(adapter.base_model, revision=adapter.base_revision)
+            trust_own_code(settings, adapter.base_model, revision=adapter.base_revision)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{name}: cannot be loaded ({str(error).splitlines()[0][:300]})") from error
 
 
 def open_cofe(model: ModelSource, device: torch.device | None = None) -> CoFEReportModel:

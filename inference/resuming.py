@@ -39,7 +39,7 @@ def study_key(study: Study) -> str:
         if isinstance(view, Radiograph):
             digest.update((view.pixels * 255).round().astype(np.uint8).tobytes())
         else:
-            with suppress(OSError):  # reading it will say what is wrong
+            with suppress(OSError, ValueError):  # reading it will say what is wrong
                 digest.update(files_key([view]).encode())
     return digest.hexdigest()[:16]
 

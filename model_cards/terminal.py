@@ -37,6 +37,8 @@ def format_table(metrics: dict[str, Any]) -> str:
     if systems:
         added = [f"Warning: {sentence}" for sentence in systems[0]["warnings"] if sentence not in metrics["warnings"]]
         parts += [_aligned(_side_by_side(systems)), _wrapped([MARKS, *added])]
+    if "base_model" in metrics:
+        parts += [_aligned(beside_base(metrics)), _wrapped(metrics["base_model"]["sentences"])]
     return "\n\n".join(part for part in parts if part)
 
 
@@ -156,6 +158,14 @@ def _paired_test(metrics: dict[str, Any], other: dict[str, Any]) -> Rows:
         scores = [f"{metrics[metric]:.3f}", f"{other[metric]:.3f}", f"{gap['difference']:+.3f}"]
         rows.append([TITLES[metric], *scores, "[{:+.3f}, {:+.3f}]".format(*gap["interval"]), f"{gap['p_value']:.2g}"])
     return rows
+
+
+def beside_base(metrics: dict[str, Any]) -> Rows:
+    rows, defective = [["", "base model", "adapted", "difference"]], metrics["base_model"]["defective_reports"]
+    for metric, score in metrics["base_model"]["scores"].items():
+        gap = "{:+.3f} [{:+.3f}, {:+.3f}]".format(score["difference"], *score["interval"])
+        rows.append([TITLES[metric], f"{score['base']:.3f}", f"{score['adapted']:.3f}", gap])
+    return [*rows, ["reports with a defect", str(defective["base"]), str(defective["adapted"]), ""]]
 
 
 def _side_by_side(systems: list[dict[str, Any]]) -> Rows:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from inspect import get_annotations
+from pathlib import Path
 from typing import Any, ClassVar
 
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES
+
+from .own_code import register_own_code, save_own_code, trust_own_code
 
 FORMAT_VERSION = 1
 REDUCTIONS = ("token_mean", "report_sum")
@@ -113,11 +116,26 @@ class CoFEConfig(PreTrainedConfig):
             )
         if self.generation_reduction not in REDUCTIONS:
             raise ValueError(f"generation_reduction is {self.generation_reduction!r}; choose one of {REDUCTIONS}")
+        parts = {"vision_config": vision_config, "text_config": text_config, "text_encoder_config": text_encoder_config}
+        register_own_code(kwargs | parts)
         self.vision_config = sub_config(vision_config or {"model_type": "vit"})
         self.text_config = sub_config(text_config or {"model_type": "gpt2"})
         self.text_encoder_config = sub_config(text_encoder_config) if text_encoder_config else None
         kwargs.setdefault("tie_word_embeddings", getattr(self.text_config, "tie_word_embeddings", False))
         super().__init__(**kwargs)
+
+    @classmethod
+    def get_config_dict(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Any:
+        settings, unused = super().get_config_dict(pretrained_model_name_or_path, **kwargs)
+        if __name__.startswith("transformers_modules."):  # the repository's code is trusted, as this is some of it
+            trust_own_code(settings, pretrained_model_name_or_path, **kwargs)
+        return settings, unused
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        vars(self).pop("own_code", None)
+        if record := save_own_code(self, Path(save_directory)):
+            self.own_code = record
+        super().save_pretrained(save_directory, *args, **kwargs)
 
     @property
     def image_seq_length(self) -> int:

@@ -48,6 +48,19 @@ def read_dicom(file: IO[bytes]) -> tuple[np.ndarray, list[str]]:
         raise InputError("the DICOM data is cut short or damaged; copy or export it again") from None
 
 
+def study_identity(file: IO[bytes]) -> tuple[str, str]:
+    """The header's StudyInstanceUID and PatientID. Both are empty where it cannot be read."""
+    import pydicom
+
+    try:
+        with quiet(pydicom):
+            _check_inflated_size(pydicom, file)
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)  # type: ignore[arg-type]
+            return words(header, "StudyInstanceUID"), words(header, "PatientID")
+    except Exception:  # reading the image will name the cause
+        return "", ""
+
+
 def _levels(pydicom: Any, dataset: Any) -> tuple[np.ndarray, list[str]]:
     if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise InputError("DICOM with no image in it (a report, an index, or a file cut short); give the image's file")

@@ -39,7 +39,7 @@ USUAL_COLUMNS = {
     ),
 }
 _NAMES = re.compile(r"[\w /-]{0,40}([|;][\w /-]{0,40})*")
-_OBLIQUE = re.compile(r"oblique|swimmer|\b[lr](?:[alp]o|ld)\b", re.IGNORECASE)  # or decubitus
+OBLIQUE = re.compile(r"oblique|swimmer|\b[lr](?:[alp]o|ld)\b", re.IGNORECASE)  # or decubitus
 _TEXT_FILE = re.compile(r"(.{1,300}\.(txt|xml|pdf|docx?|rtf))?", re.IGNORECASE)
 
 
@@ -124,7 +124,7 @@ def study_from_cells(cells: dict[str, str], images: list[str], default_id: str, 
         study.unmarked_images = images
     elif named_view(view) is View.OTHER:
         study.leave_out(Reason.NO_FRONTAL, f"the view is {view}")
-        study.lateral_images += [] if _OBLIQUE.search(view) else images
+        study.lateral_images += [] if OBLIQUE.search(view) else images
     elif not images:
         study.leave_out(Reason.MISSING_IMAGE, "the row names no image")
     else:
@@ -172,14 +172,14 @@ def _table_studies(table: Table, options: ReadOptions, *, id_prefix: str, split:
             f"{table.path}: column {columns['report']!r} is blank or holds file names; "
             "put the reports' text in it, or choose another with --report-column"
         )
-    written = [_image_paths(row[columns["image"]]) for row in table.rows]
+    written = [image_paths_in(row[columns["image"]]) for row in table.rows]
     locate = image_locator([path for paths in written for path in paths], table.path.parent, options.images)
 
     studies, shortened = [], 0
     for row, paths, line in zip(table.rows, written, table.line_numbers, strict=True):
         cells = {role: row[column].strip() for role, column in columns.items()}
         default_id = id_prefix + (paths[0] if paths else f"{table.path.name}, line {line}")
-        laterals = [locate(path) for path in _image_paths(unless_missing(cells.get("lateral", "")))]
+        laterals = [locate(path) for path in image_paths_in(unless_missing(cells.get("lateral", "")))]
         study = study_from_cells(cells, [locate(path) for path in paths], default_id, laterals)
         if not study.split and split:
             study.split = split
@@ -193,7 +193,7 @@ def _table_studies(table: Table, options: ReadOptions, *, id_prefix: str, split:
     return studies
 
 
-def _image_paths(cell: str) -> list[str]:
+def image_paths_in(cell: str) -> list[str]:
     """One path, or a list of a study's images."""
     listed = nested_value(cell.strip())
     paths = [str(path) for path in listed] if isinstance(listed, list) else [cell]

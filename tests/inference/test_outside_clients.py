@@ -23,7 +23,8 @@ def rewordings(images):
     return [{"images": [image], "prompt": prompt, "completion": completion} for image in images]
 
 
-@pytest.mark.parametrize("form", ["completion", pytest.param("messages", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["completion", "messages"])
 def test_trls_trainer_fine_tunes_it_with_its_own_collator(form, phantom_run, tmp_path):
     trl, folder = pytest.importorskip("trl"), phantom_run / "model"
     rows = rewordings(sorted(map(str, (phantom_run / "phantoms/images").iterdir()))[:4])

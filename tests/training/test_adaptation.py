@@ -16,8 +16,10 @@ from transformers import AutoModel
 
 import cofe
 from cofe import InputError
+from cofe.evaluation.base_comparison import beside_base
 from cofe.inference.adapters import FILES
 from cofe.inference.loading import load_model
+from cofe.model_cards.terminal import format_table
 from cofe.processing.vocabulary import CLASSES
 from cofe.training.data.studies import studies_by_split
 from cofe.training.models.lora import lora_inside, with_adapter
@@ -146,6 +148,26 @@ def test_the_result_carries_both_corporas_terms_and_one_local_path(site):
     files = [*(site / "run/adapter").iterdir(), *(site / "run/model").iterdir()]
     assert [file.name for file in files if site.name.encode() in file.read_bytes()] == ["adapter_config.json"]
     assert {file.name for file in (site / "run/adapter").iterdir()} == set(FILES)
+
+
+def test_it_ends_beside_its_base_and_says_that_three_studies_cannot_tell(site):
+    metrics = json.loads((site / "run/metrics.json").read_text())
+    base = cofe.evaluate_model(site / "base", site / "run/data", meteor=False)
+    rouge = metrics["base_model"]["scores"]["rouge_l"]
+    assert (rouge["base"], rouge["adapted"]) == (base["rouge_l"], metrics["rouge_l"])
+    *_, table, ending = format_table(metrics).split("\n\n")
+    assert table.split()[:3] == ["base", "model", "adapted"]
+    assert ending.startswith("This split is too small to tell which model is better: it has 3 patients")
+
+
+def test_enough_studies_with_few_findings_cannot_tell_either():
+    references = ["Cardiomegaly is present."] * 40 + ["The lungs are clear."] * 40
+    silent = ["The lungs are clear."] * 80
+    clear = beside_base(references, silent, references)
+    assert not clear["too_small"]
+    assert clear["sentences"][0].startswith("The adapted model is better than its base on findings F1")
+    few = references[38:]
+    assert beside_base([few[0], *silent[:41]], [silent[0], *few[1:]], few)["too_small"]
 
 
 def test_an_interrupted_run_ends_the_same_and_a_finished_one_is_reused(site, tmp_path, monkeypatch, caplog):

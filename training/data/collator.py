@@ -1,5 +1,6 @@
 """Batches for joint training, and for validation by generating."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +13,18 @@ from cofe.losses import IGNORE_INDEX
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.prompts import REPORT_TOKEN
 
+_UNUSED_COUNTERFACTUALS = (
+    "these examples' counterfactuals are left out, as L_CF needs a text encoder; give CoFECollator max_text_tokens, "
+    "and train a run's checkpoints/best, which has one"
+)
+
 
 @dataclass
 class CoFECollator:
     """Examples with a `report` become a training batch, and those without one a prompt for `generate()`.
 
     `max_text_tokens` is the most that the text encoder reads; 0 says that there is none. Without a `text_tokenizer`
-    it reads the decoder's tokens.
+    it reads the decoder's tokens. Where examples have no `findings`, the discriminator fills the prompt's slots.
     """
 
     processor: CoFEProcessor
@@ -35,7 +41,7 @@ class CoFECollator:
         hints = [example.get("hint", "") for example in examples]
         targets = [example.get("target", example["report"]) for example in examples]
         batch = report_tensors(self.processor, targets, hints)
-        if self.processor.prompt == "predicted":
+        if self.processor.prompt == "predicted" and any("findings" in example for example in examples):
             batch["finding_labels"] = torch.stack([example["findings"] for example in examples])
         if self.max_text_tokens:
             rows = [row for row, example in enumerate(examples) if "counterfactual" in example]
@@ -43,6 +49,8 @@ class CoFECollator:
             batch["counterfactual_rows"] = torch.tensor(rows, dtype=torch.long)
             text = self._text_inputs(reports)
             batch["text_input_ids"], batch["text_attention_mask"] = text["input_ids"], text["attention_mask"]
+        elif any("counterfactual" in example for example in examples):
+            warnings.warn(_UNUSED_COUNTERFACTUALS, stacklevel=2)
         return {key: torch.stack(images), **batch}
 
     def _text_inputs(self, reports: list[str]) -> Any:

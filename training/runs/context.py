@@ -1,13 +1,16 @@
 """Opens a run, and holds what its stages share: the recipe, the folder, the studies and the kind of model."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
+from pathlib import Path
 
 import torch
 
 from cofe.inference.processes import on_main_process
+from cofe.own_code import register_own_code
 from cofe.processing.corpora.annotations import annotations_of
 from cofe.processing.corpora.storage import Corpus
 from cofe.processing.errors import InputError
@@ -108,6 +111,13 @@ def opened_run(recipe: Recipe, folder: RunFolder) -> Iterator[RunContext]:
         on_main_process(context.check_models)
         context.ready_at = now()  # an estimate leaves out the models' download
         yield context
+
+
+def register_parts_of_runs(*folders: Path) -> None:
+    """A new process that repeats or carries on a run has yet to hear of an encoder that the run's author wrote."""
+    for config in (folder / name / "config.json" for folder in folders for name in ("model", TRAINED)):
+        with suppress(OSError, ValueError):  # building the model will say if a part is unknown
+            register_own_code(json.loads(config.read_bytes()))
 
 
 def _host(recipe: Recipe, folder: RunFolder) -> Host:

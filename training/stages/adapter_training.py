@@ -65,7 +65,7 @@ class AdapterTraining(MainTraining):
         if host.config.targets == "consensus":
             logger.warning(
                 "The base model writes stock sentences, and must learn free text from your reports alone, so its "
-                "validation loss will fall whether or not it improves; compare the two with `cofe evaluate`"
+                "validation loss will fall whether or not it improves; go by the comparison of the two at the end"
             )
 
     def run(self) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 
+from cofe.evaluation.base_comparison import beside_base
 from cofe.evaluation.baselines import score_with_baselines
 from cofe.evaluation.model_evaluation import MAX_RETRIEVAL_STUDIES, predict_and_score, write_results
 from cofe.evaluation.scoring import FORMAT_VERSION
@@ -15,7 +16,7 @@ from cofe.inference import adapters
 from cofe.inference.cofe_model import CoFEReportModel
 from cofe.inference.generating import predict
 from cofe.inference.processes import on_main_process
-from cofe.inference.report_model import ReportModel
+from cofe.inference.report_model import Prediction, ReportModel
 from cofe.processing.files.formats import read_record
 from cofe.processing.files.outputs import write_json
 from cofe.processing.study import studies_of
@@ -59,6 +60,8 @@ class Evaluation(Stage):
                 embed_rows = partial(train.map, model.embed_images, "Encoding for retrieval")
         scoring = {"labeler": context.labeler, "meteor": self.recipe.meteor, "warnings": seen}
         predictions, metrics = predict_and_score(model, context.corpus, split, embed_rows, **scoring)
+        if base is not None:
+            metrics["base_model"] = self._beside_base(predictions)
 
         def write() -> None:
             if isinstance(model, CoFEReportModel):
@@ -72,6 +75,15 @@ class Evaluation(Stage):
         self.folder.replacing(self.record)
         on_main_process(write)
 
+    def _beside_base(self, predictions: list[Prediction]) -> dict[str, Any]:
+        context, scored = self.context, self.studies[self.recipe.evaluation_split]
+        base = context.host.new(self.studies["train"])
+        base.workers = self.recipe.loader_workers
+        before = predict(base, studies_of(context.corpus.studies(self.recipe.evaluation_split)))
+        reports = ([each.report for each in written] for written in (predictions, before))
+        options = {"ids": scored.ids, "patient_ids": scored.patients, "labeler": context.labeler}
+        return on_main_process(lambda: beside_base(*reports, references=scored.reports, **options))
+
     def needs(self) -> list[Stage]:
         retrieves_from_cache = self.recipe.host == "cofe" and self.cache["train"].is_wanted
         return [self.model, *[self.cache["train"]] * retrieves_from_cache]
@@ -79,6 +91,8 @@ class Evaluation(Stage):
     def cost(self, prices: Prices) -> Cost:
         scored, train = len(self.studies[self.recipe.evaluation_split]), self.studies["train"].reports
         writing = prices.writing(ReportModel.batch_size, self.recipe.num_beams) + prices.is_cached * prices.frozen_pass
+        if self.recipe.base_model is not None:  # which writes its reports too
+            writing = 2 * writing + prices.first_reading
         retrieved = min(len(train), MAX_RETRIEVAL_STUDIES) if self.recipe.host == "cofe" else 0
         few = train[: min(scored, _SCORED_TO_TIME)]
         options: dict[str, Any] = {"train_reports": few, "validation_reports": few, "labeler": self.context.labeler}
