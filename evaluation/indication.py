@@ -16,7 +16,7 @@ from cofe.processing.study_inputs import indication_ids, words_of
 from cofe.processing.vocabulary import NO_FINDING, Status
 
 _MOST_WORDS = 4000
-_PRIOR = 0.5  # pulls each word's weight toward zero; chosen on IU X-Ray's validation split
+_PRIOR = 1.0  # pulls each word's weight toward zero; 0.5 to 1.5 do as well on IU X-Ray's validation split
 
 
 @dataclass(frozen=True)
