@@ -15,8 +15,8 @@ from cofe.processing.vocabulary import Vocabulary
 
 _LONGEST_SIDE = 768
 _EDITS = {
-    "mirror": "the other side of the same chest mirrored into the region",
-    "inpaint": "the region painted over in the greys around it",
+    "narrow": "the middle of the chest made narrower inside the region",
+    "blur": "the region blurred away",
     "average": "an average normal chest pasted into the region",
     "bank": "part of another patient's radiograph, which lacks the finding, pasted into the region",
 }

@@ -1,6 +1,6 @@
 """Explains each diagnosed finding by a region: an edit there should remove it, and the same edit elsewhere not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .edits import Editor, blurred
-from .search import FLIP_MARGIN, MAX_PATCH_SHARE, patch_limit, rank_patches
+from .edits import blurred, elsewhere, exposed_like, narrowed, pasted, smoothed
+from .search import FLIP_MARGIN, MAX_PATCH_SHARE, patch_limit, swap_effects
 
-# Each try is an edit and a share of the patches. The first that removes the finding is kept.
-_TRIES = (("mirror", 0.04), ("average", 0.04), ("average", 0.1), ("average", 0.25))
-_MAP_BLUR = 1.0  # in patches
+_SIZES = (0.2, 0.4, 0.68, 1.0)  # through which a region grows, as shares of the largest allowed
+# Of the finding's map, beside the gradient's 1. Other findings' maps were never taught where to point.
+_SIDED_WEIGHT, _HEART_WEIGHT = 0.7, 1.5
+_TOO_WIDE = ("Cardiomegaly", "Enlarged Cardiomediastinum")  # on real chests, an average's blurred heart seldom cures it
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Region:
     Attributes:
         patches, control_patches: Row-major indices into the grid, as many of each.
         box: `[x0, y0, x1, y1]` around `patches`, as fractions of the image.
-        edit: What was painted over them: `mirror`, `inpaint`, `average`, or `bank` for a donor that was given.
+        edit: What was painted over them: `average`, `narrow`, `blur`, or `bank` for a donor that was given.
         passed: The edit takes the finding below `threshold`, and the control does not.
         confidence: `low` unless it passed. `high` if the edit also ends `flip_margin` logits below the control, and
             brings in no `stray_findings`; otherwise `medium`.
@@ -48,9 +49,9 @@ class Region:
 
 
 class _Trial(NamedTuple):
-    edit: str
     patches: list[int]
     pixel_values: Tensor
+    states: Tensor
     margins: Tensor  # [findings]
 
 
@@ -64,7 +65,8 @@ class RegionFinder:
         self.model, self.max_patch_share, self.flip_margin = model, max_patch_share, flip_margin
         *self.findings, normal = model.config.class_names
         self.grid, discriminator = model.config.patch_grid, model.discriminator
-        self.editor = Editor(image, self.grid, model.average_donor(normal))
+        average = model.average_donor(normal)
+        self.image, self.average = image, None if average is None else exposed_like(average.to(image), image)
         self.states = model.image_stem(image[None])
         # A released model's own code has no such part.
         self.maps = None if getattr(discriminator, "locator", None) is None else discriminator.maps(self.states)
@@ -75,15 +77,18 @@ class RegionFinder:
 
     @torch.no_grad()
     def region(self, label: int, donor: Tensor | None = None, order: Sequence[int] | None = None) -> Region:
-        """The region is a start of `order`, by default the model's own. The control is made once, and last."""
-        order = list(order or self.order(label))
-        trials = []
-        for edit, count in self._tries(has_donor=donor is not None):
-            trials.append(self._trial(edit, order[:count], donor))
-            if trials[-1].margins[label] <= 0:
-                break
-        best = min(trials, key=lambda trial: float(trial.margins[label]))
-        control = self._trial(best.edit, self.editor.elsewhere(best.patches), donor)
+        """The region grows until the finding goes. The control is made once, and last, so nothing is chosen by it.
+
+        With `order` the region is a start of that, and not of the model's choosing.
+        """
+        normal = smoothed(self.image) if self.average is None else self.average
+        paints = {"blur" if self.average is None else "average": normal}
+        if donor is not None:
+            paints = {"bank": exposed_like(donor, self.image)}
+        elif self.findings[label] in _TOO_WIDE:
+            paints["narrow"] = narrowed(self.image)
+        edit, best = min(self._grow(label, paints, order), key=lambda tried: float(tried[1].margins[label]))
+        control = self._trial(paints[edit], elsewhere(best.patches, normal, self.grid))
 
         after, with_control = best.margins[label], control.margins[label]
         passed = bool(after <= 0 < with_control)
@@ -99,7 +104,7 @@ class RegionFinder:
             patches=best.patches,
             control_patches=control.patches,
             box=_box(best.patches, self.grid),
-            edit=best.edit,
+            edit=edit,
             passed=passed,
             confidence="low" if not passed else "high" if is_clear else "medium",
             stray_findings=strays,
@@ -107,25 +112,33 @@ class RegionFinder:
             control_pixel_values=control.pixel_values,
         )
 
-    def order(self, label: int) -> list[int]:
-        """The patches by the finding's map; without maps, by how far a normal chest there should lower the finding."""
-        if self.maps is None:
-            normal = self.model.image_stem(self.editor.anatomy[None])
-            return rank_patches(self.model.discriminator, self.states, normal, [label], self.grid)[0]
-        chances = blurred(self.maps.where[0, label].exp().view(self.grid, self.grid), _MAP_BLUR / self.grid)
-        return chances.flatten().argsort(descending=True, stable=True).tolist()
+    def _grow(self, label: int, paints: dict[str, Tensor], order: Sequence[int] | None) -> Iterator[tuple[str, _Trial]]:
+        """With one paint after another. Each step adds the patches that matter most to what is left of the finding."""
+        for edit, paint in paints.items():
+            paint_states = None if order else self.model.image_stem(paint[None])
+            trial = _Trial([], self.image, self.states, self.margins)
+            for count in sorted({patch_limit(size * self.max_patch_share, self.grid) for size in _SIZES}):
+                ranked = order or self._ranked(label, trial.states, paint_states)
+                trial = self._trial(paint, list(dict.fromkeys([*trial.patches, *ranked]))[:count])
+                yield edit, trial
+                if trial.margins[label] <= 0:
+                    return
 
-    def _tries(self, has_donor: bool) -> list[tuple[str, int]]:
-        def available(edit: str) -> str:
-            return "bank" if has_donor else "inpaint" if edit == "average" and self.editor.average is None else edit
+    def _ranked(self, label: int, states: Tensor, paint_states: Any) -> list[int]:
+        (gains,) = -swap_effects(self.model.discriminator, states, paint_states, [label], self.grid)
+        # Inside a dense lesion the gradient can have the wrong sign, so it may add to the map and never overrule it.
+        gains = gains.clamp_min(0) / gains.max().clamp_min(1e-12)
+        if self.maps is not None:
+            name, sided = self.findings[label], self.model.config.sided_findings
+            weight = _HEART_WEIGHT if name in _TOO_WIDE else _SIDED_WEIGHT * (name in sided)
+            chances = blurred(self.maps.where[0, label].exp().view(self.grid, self.grid), 1 / self.grid).flatten()
+            gains += weight * chances / chances.max()
+        return gains.argsort(descending=True, stable=True).tolist()
 
-        tries = ((available(edit), patch_limit(min(share, self.max_patch_share), self.grid)) for edit, share in _TRIES)
-        return list(dict.fromkeys(tries))
-
-    def _trial(self, edit: str, patches: list[int], donor: Tensor | None) -> _Trial:
-        pixel_values = self.editor.edited(edit, patches, donor)[None]
-        margins = self.model.discriminator.diagnose(self.model.image_stem(pixel_values))
-        return _Trial(edit, patches, pixel_values, margins[0, :-1].cpu())
+    def _trial(self, paint: Tensor, patches: list[int]) -> _Trial:
+        pixel_values = pasted(self.image, paint, patches, self.grid)[None]
+        states = self.model.image_stem(pixel_values)
+        return _Trial(patches, pixel_values, states, self.model.discriminator.diagnose(states)[0, :-1].cpu())
 
 
 def _box(patches: Sequence[int], grid: int) -> list[float]:

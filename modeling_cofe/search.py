@@ -101,7 +101,14 @@ def pruned(search: Search, goal: Goal, tries: int) -> Search:
 def rank_patches(
     discriminator: Discriminator, states: Tensor, donor_states: Tensor, labels: Sequence[int], grid: int
 ) -> list[list[int]]:
-    """For each image, its patches by how far swapping one should lower the label's margin: gradient times difference.
+    """For each image, its patches by how far swapping one should lower the label's margin."""
+    return swap_effects(discriminator, states, donor_states, labels, grid).argsort(dim=1, stable=True).tolist()
+
+
+def swap_effects(
+    discriminator: Discriminator, states: Tensor, donor_states: Tensor, labels: Sequence[int], grid: int
+) -> Tensor:
+    """[batch, patches]: what swapping each should add to the label's margin, as gradient times difference.
 
     `states` and `donor_states` come from the frozen stem, so only the layers after it are differentiated. They are
     tokens [batch, tokens, width], or pixels where nothing is frozen.
@@ -119,7 +126,7 @@ def rank_patches(
     steps = torch.arange(grid, device=by_patch.device)
     blur = torch.exp(-((steps[:, None] - steps) ** 2) / (2 * _SMOOTHING**2))
     blur /= blur.sum(dim=1, keepdim=True)
-    return (blur @ by_patch.view(-1, grid, grid) @ blur.T).flatten(1).argsort(dim=1, stable=True).tolist()
+    return (blur @ by_patch.view(-1, grid, grid) @ blur.T).flatten(1)
 
 
 @torch.no_grad()

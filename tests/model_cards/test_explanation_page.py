@@ -93,7 +93,7 @@ def test_a_page_with_another_patients_image_says_so(phantom_run, tmp_path):
 )
 def test_doubt_is_put_in_words(change, words):
     region = {"finding": "Edema", "probability_before": 0.9, "probability_after": 0.1, "probability_control": 0.8}
-    region |= {"threshold": 0.5, "edit": "mirror", "stray_findings": [], "confidence": "high"}
+    region |= {"threshold": 0.5, "edit": "average", "stray_findings": [], "confidence": "high"}
     assert re.search(words, " ".join(in_words(region | change)))
 
 

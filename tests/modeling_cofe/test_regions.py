@@ -5,7 +5,7 @@ import pytest
 import torch
 from small_models import build
 
-from cofe.edits import Editor, midline
+from cofe.edits import elsewhere, exposed_like, narrowed, pasted, smoothed
 from cofe.inference.loading import load_model
 from cofe.processing.corpora.phantom_images import touched_patches
 from cofe.processing.corpora.phantoms import PHANTOM_FINDINGS, draw_phantom
@@ -51,8 +51,8 @@ def test_a_failed_test_lowers_the_confidence_and_keeps_the_region(after, control
     model, processor, _ = build()
     image = processor(images=phantom([]).pixels, return_tensors="pt")["pixel_values"][0]
     finder = RegionFinder(model.eval(), image)
+    assert finder.maps is None and finder.region(0).patches
     finder.margins = torch.tensor([1.0] + [-1] * 12)
-    assert sorted(finder.order(0)) == list(range(finder.grid**2))
 
     def margins(edited):
         is_region = (edited[0, 0, 0, 0] - image[0, 0, 0]).abs() > 1e-4
@@ -69,30 +69,33 @@ def test_a_failed_test_lowers_the_confidence_and_keeps_the_region(after, control
 
 @pytest.mark.parametrize("grid", [2, 12, 37])
 def test_a_control_is_as_large_as_its_region_and_apart_from_it(grid):
-    editor, rng = Editor(pixel_values(phantom([])), grid, None), np.random.default_rng(0)
+    image, rng = pixel_values(phantom([])), np.random.default_rng(0)
     for count in (1, grid**2 // 4):
         for patches in (list(range(count)), rng.permutation(grid**2)[:count].tolist()):
-            control = editor.elsewhere(patches)
-            assert len(set(control) - set(patches)) == count
+            assert len(set(elsewhere(patches, image, grid)) - set(patches)) == count
 
 
-def test_a_control_for_a_lung_lies_in_a_lung_and_is_not_the_mirror_image():
-    image, patches = pixel_values(phantom([])), [51, 52, 63, 64]
-    control = Editor(image, 12, None).elsewhere(patches)
+def test_the_control_for_a_square_of_lung_is_a_square_of_lung():
+    image = pixel_values(phantom([]))
+    control = sorted(elsewhere([51, 52, 63, 64], image, 12))
+    assert [patch - control[0] for patch in control] == [0, 1, 12, 13]
     assert torch.nn.functional.avg_pool2d(image, 16)[0].flatten()[control].mean() < 0.35  # the body is at 0.55
-    assert set(control).isdisjoint({55, 56, 67, 68})
 
 
-@pytest.mark.parametrize("edit", ["mirror", "inpaint", "average"])
-def test_an_edit_takes_out_a_nodule_and_leaves_the_rest(edit):
-    drawn, normal = phantom(["Lung Lesion"]), pixel_values(phantom([], 1))
+@pytest.mark.parametrize("has_donor", [True, False])
+def test_an_edit_takes_out_a_nodule_and_leaves_the_rest(has_donor):
+    drawn, overexposed = phantom(["Lung Lesion"]), 0.5 * pixel_values(phantom([], 1)) + 1
     image, nodule = pixel_values(drawn), drawn.masks["Lung Lesion"]
     around = np.any([np.roll(nodule, step, axis) for step in (-8, 8) for axis in (0, 1)], axis=0)
-    edited = Editor(image, 12, 0.5 * normal + 1).edited(edit, touched_patches(around, 12).tolist())
-    assert edited[0][nodule].mean() < image[0][nodule].mean() - 0.2
+    paint = exposed_like(overexposed, image) if has_donor else smoothed(image)
+    edited = pasted(image, paint, touched_patches(around, 12).tolist(), 12)
+    assert edited[0][nodule].mean() < image[0][nodule].mean() - 0.15
     assert ((edited - image).abs() > 0.01).float().mean() < 0.1
 
 
-def test_the_midline_follows_a_patient_who_stands_to_one_side():
-    image = pixel_values(phantom([]))
-    assert midline(image.roll(8, -1)) - midline(image) == pytest.approx(8 / 192, abs=0.005)
+def test_narrowing_shrinks_a_heart_and_leaves_the_chests_walls():
+    chest = torch.ones(3, 100, 100)
+    chest[..., 10:30] = chest[..., 70:90] = 0
+    is_bright = narrowed(chest)[0, 0] > 0.5
+    assert 24 <= is_bright[10:90].sum() <= 32
+    assert is_bright[:10].all() and is_bright[90:].all() and not is_bright[[10, 89]].any()
