@@ -11,9 +11,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cofe.processing.files.tables import read_table
-from cofe.processing.radiographs import find_radiographs, read_radiograph
-from cofe.processing.twins.lungs import find_lungs, resized
-from cofe.processing.twins.planting import PLANTABLE, Planted, plant
+from cofe.processing.radiographs import Radiograph, find_radiographs, read_radiograph
+from cofe.processing.study import Study
+from cofe.processing.twins.lungs import SIDES, find_lungs, resized
+from cofe.processing.twins.planting import PAINTERS
+from cofe.processing.twins.twin import Planter, Twin
 
 COLUMNS = 8
 
@@ -40,10 +42,12 @@ def main() -> None:
     usable = [pixels for pixels in images if find_lungs(pixels)]
     print(f"lungs found in {len(usable)} of {len(images)} images ({len(usable) / len(images):.1%})")
 
-    sheet = Image.new("RGB", (COLUMNS * args.size, len(PLANTABLE) * args.size))
-    for row, finding in enumerate(PLANTABLE):
-        hosts, start = usable[row :: len(PLANTABLE)], time.process_time()
-        planted = [twin for pixels in hosts if (twin := plant(pixels, finding, rng))]
+    sheet = Image.new("RGB", (COLUMNS * args.size, len(PAINTERS) * args.size))
+    for row, finding in enumerate(PAINTERS):
+        hosts, start = usable[row :: len(PAINTERS)], time.process_time()
+        planters = (Planter(Study((Radiograph(pixels),))) for pixels in hosts)
+        drawn = (each.plant(finding, PAINTERS[finding], SIDES[at % 2], None, at) for at, each in enumerate(planters))
+        planted = list(filter(None, drawn))
         milliseconds = 1000 * (time.process_time() - start) / max(len(hosts), 1)
         print(f"{finding}: planted on {len(planted)} of {len(hosts)}, {milliseconds:.1f} ms of CPU each")
         for column, twin in enumerate(planted[:COLUMNS]):
@@ -51,13 +55,13 @@ def main() -> None:
     sheet.save(args.sheet)
 
 
-def tile(twin: Planted) -> Image.Image:
+def tile(twin: Twin) -> Image.Image:
     """Only the box's corners are marked: an outline would hide a seam."""
-    image = Image.fromarray((twin.pixels * 255).round().astype(np.uint8)).convert("RGB")
+    image = Image.fromarray((twin.study.frontal().pixels * 255).round().astype(np.uint8)).convert("RGB")
     draw = ImageDraw.Draw(image)
     draw.text((2, 2), f"{twin.finding}, {twin.side} {twin.zone or ''}", fill="yellow")
-    for x in twin.box[::2]:
-        for y in twin.box[1::2]:
+    for x in twin.boxes[0][::2]:
+        for y in twin.boxes[0][1::2]:
             draw.circle((x * image.width, y * image.height), 1, fill="yellow")
     return image
 

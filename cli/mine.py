@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--splits", nargs="+", choices=("train", "validation", "test"), help="default: all")
     parser.add_argument("--ids-only", action="store_true", default=None, help="leave out images and reports")
     parser.add_argument("--search", choices=("ranked", "raster", "single"), help="default: ranked")
-    parser.add_argument("--negatives", choices=("bleu", "random"), help="default: bleu")
+    parser.add_argument("--negatives", choices=("bleu", "random", "image"), help="default: bleu")
     parser.add_argument("--bank-size", type=int, metavar="N", help="default: 1380")
     parser.add_argument("--max-patch-share", type=float, metavar="SHARE", help="default: 0.25")
     parser.add_argument("--flip-margin", type=float, metavar="LOGITS", help="below the threshold; default: 0.5")

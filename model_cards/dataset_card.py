@@ -13,6 +13,8 @@ def dataset_card(manifest: dict[str, Any], outcomes: Mapping[str, str]) -> str:
     configs = [_configuration("default", "data", manifest["splits"])]
     if augmented := manifest.get("augmented"):
         configs += [_configuration(name, name, splits) for name, splits in augmented["rows"].items() if splits]
+    if twins := manifest["twins"]:
+        configs += [_configuration(name, name, twins) for name in ("twins", "preference")]
     metadata = DatasetCardData(
         license="other",
         tags=["medical", "chest-x-ray", "counterfactual", "cofe"],

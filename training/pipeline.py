@@ -23,6 +23,7 @@ from cofe.training.stages.fine_tuning import FineTuning
 from cofe.training.stages.joint_training import JointTraining
 from cofe.training.stages.main_training import MainTraining
 from cofe.training.stages.mining import Mining
+from cofe.training.stages.planting import Planting
 from cofe.training.stages.prototypes import PrototypeLearning
 from cofe.training.stages.refit import Refit
 from cofe.training.stages.visual_tokens import VisualTokens
@@ -42,11 +43,12 @@ class Pipeline:
         self.model: Stage
 
         self.cache = cache = {split: Cache(context, split) for split in context.studies}
-        discriminator = DiscriminatorTraining(context, cache)
+        planting = Planting(context, cache["train"])
+        discriminator = DiscriminatorTraining(context, cache, planting)
         self.mining = mining = Mining(context, discriminator)
         whole_study = WholeStudy(context, discriminator)
         if isinstance(host, AdaptedHost):
-            self.trained = AdapterTraining(context, Refit(context, cache, host), mining)
+            self.trained = AdapterTraining(context, Refit(context, cache, planting, host), mining)
             self.model = MergedModel(context, FinalAdapter(context, self.trained, cache, whole_study, host))
         else:
             if isinstance(host, CoFEHost):

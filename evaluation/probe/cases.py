@@ -13,7 +13,7 @@ from cofe.processing.errors import InputError
 from cofe.processing.reports.vocabularies import load_vocabulary
 from cofe.processing.study import Study, studies_of
 from cofe.processing.twins import held_out
-from cofe.processing.twins.lungs import SIDES, resized
+from cofe.processing.twins.lungs import OTHER_SIDE, SIDES, outline
 from cofe.processing.twins.planting import PAINTERS, Painter
 from cofe.processing.twins.twin import Corners, Planter, Twin, blanked, patched, showing, speckled, within
 
@@ -42,7 +42,6 @@ LESIONS = {
     "band of atelectasis": Lesion("Atelectasis", PAINTERS["Atelectasis"]),
 }
 SIZES = {"small": 0.1, "medium": 0.5, "large": 0.9}
-OTHER_SIDE = dict(zip(SIDES, SIDES[::-1], strict=True))
 _LONGEST_SIDE = 1024  # few models read more, and a batch of twins must fit in memory
 _DONORS = 8
 
@@ -131,8 +130,8 @@ class Cases:
         if not (alike and len(without)):
             return
         healthiest = without[np.argsort((self._labels[without] == PRESENT).sum(axis=1), kind="stable")[:_DONORS]]
-        own = _outline(study.frontal().pixels)
-        donor = max(map(self._donor, healthiest.tolist()), key=lambda pixels: float(np.vdot(_outline(pixels), own)))
+        own = outline(study.frontal().pixels)
+        donor = max(map(self._donor, healthiest.tolist()), key=lambda pixels: float(np.vdot(outline(pixels), own)))
         other, source = min(alike, key=lambda pair: float(np.abs(np.subtract(pair[1], boxes[0])).sum()))
         case.removed = self.vocabulary.findings[finding]
         case.twins["removed"] = replace(patched(study, boxes, donor, boxes), finding=case.removed)
@@ -140,9 +139,3 @@ class Cases:
 
     def _pixels(self, row: int) -> np.ndarray:
         return within(self.studies[row].frontal().pixels, _LONGEST_SIDE)
-
-
-def _outline(pixels: np.ndarray) -> np.ndarray:
-    """The product of two is high where the chests have a like build and position."""
-    thumbnail = resized(pixels, (32, 32))
-    return (thumbnail - thumbnail.mean()) / (thumbnail.std() + 1e-6)

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 GRID = 96  # the search runs on a square of this size, whatever the image's
 SIDES = ("right", "left")  # the patient's, in their order across the image
+OTHER_SIDE = dict(zip(SIDES, SIDES[::-1], strict=True))
 
 
 def find_lungs(pixels: np.ndarray) -> dict[str, np.ndarray] | None:
@@ -31,6 +32,12 @@ def find_lungs(pixels: np.ndarray) -> dict[str, np.ndarray] | None:
 def resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     image = Image.fromarray(np.ascontiguousarray(values, np.float32))
     return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def outline(pixels: np.ndarray) -> np.ndarray:
+    """The product of two is high where the chests have a like build and position."""
+    thumbnail = resized(pixels, (32, 32))
+    return (thumbnail - thumbnail.mean()) / (thumbnail.std() + 1e-6)
 
 
 def _field(half: np.ndarray) -> np.ndarray:

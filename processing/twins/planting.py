@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cofe.processing.errors import InputError
 from cofe.processing.twins import devices, lesions
 from cofe.processing.twins.canvas import Canvas, smoothstep
-from cofe.processing.twins.lungs import SIDES, find_lungs
 
 Painter = Callable[[Canvas], np.ndarray]
 PAINTERS: dict[str, Painter] = {
@@ -21,7 +19,6 @@ PAINTERS: dict[str, Painter] = {
     "Support Devices": devices.device,
     "Granuloma": lesions.granuloma,
 }
-PLANTABLE: tuple[str, ...] = tuple(PAINTERS)
 _ZONES = ("upper", "middle", "lower")
 _GREY_STEP = 1 / 255
 _LEAST_VISIBLE = 12 * _GREY_STEP
@@ -38,26 +35,8 @@ class Planted:
     mask: np.ndarray  # where the lesion is visible, which leaves out its faint margin
 
 
-def plant(pixels: np.ndarray, finding: str, rng: np.random.Generator, side: str | None = None) -> Planted | None:
-    """Draws `finding` on a copy of `pixels`, which are grey levels from 0 to 1 with bones bright.
-
-    Returns None where the lungs cannot be found, or the lesion would not show.
-    """
-    if finding not in PLANTABLE:
-        raise InputError(f"{finding!r} cannot be planted. Choose one of: {', '.join(PLANTABLE)}.")
-    if side not in (None, *SIDES):
-        raise InputError(f"{side!r} is not a side. Choose 'left' or 'right'.")
-    if pixels.ndim != 2 or pixels.dtype.kind != "f" or not (pixels.size and 0 <= pixels.min() <= pixels.max() <= 1):
-        raise InputError("Planting needs one grey image. Give a two-dimensional array of floats from 0 to 1.")
-    lungs = find_lungs(pixels)
-    if lungs is None:
-        return None
-    canvas = Canvas(pixels.astype(np.float32), lungs, side or SIDES[rng.integers(2)], rng)
-    return paint(pixels, canvas, finding, PAINTERS[finding])
-
-
 def paint(pixels: np.ndarray, canvas: Canvas, finding: str, painter: Painter) -> Planted | None:
-    """`plant`, for any painter, on a canvas of `pixels` that several lesions may share."""
+    """Draws on a copy of `pixels`, which are grey levels from 0 to 1. None where the lesion would not show."""
     for _ in range(_ATTEMPTS):
         change = np.clip(painter(canvas), -canvas.pixels, 1 - canvas.pixels)
         # The faintest margin fades to exactly nothing, so that the box holds every changed pixel without a seam.

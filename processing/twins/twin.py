@@ -1,6 +1,6 @@
 """Twins: a study changed in one known respect. A twin's sham is a like edit that should change no report."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,7 +22,10 @@ _SHAM_SHIFT = 0.008  # of the image's height
 
 @dataclass(frozen=True)
 class Twin:
-    """`study` differs from the original in its frontal image alone. The rest says what a true report would change."""
+    """`study` has the changed frontal image and the report that is true of it. The rest says what changed.
+
+    P-CSS changes no pixel: it hides `patches` of the image's features. Cube changes the report alone.
+    """
 
     study: Study
     finding: str | None = None  # gained, moved or lost; None for a sham
@@ -30,6 +33,10 @@ class Twin:
     zone: str | None = None
     boxes: Sequence[Corners] = ()  # where the image changed
     change: np.ndarray | None = field(default=None, repr=False)  # what a lesion added, at the size it was drawn
+    mask: np.ndarray | None = field(default=None, repr=False)  # where that is visible, likewise
+    patches: Sequence[int] = ()  # on the model's grid, where the change is made of those
+    donor: int | None = None  # the study whose features fill them, if P-CSS does not put zeros there
+    lost: Collection[str] = ()  # all that P-CSS took out of the report
 
 
 class Planter:
@@ -50,7 +57,7 @@ class Planter:
             return None
         change = planted.pixels - self._small
         study = showing(self.study, self.pixels + resized(change, self.pixels.shape))
-        return Twin(study, finding, side, planted.zone, [planted.box], change)
+        return Twin(study, finding, side, planted.zone, [planted.box], change, planted.mask)
 
     def sham(self, planted: Twin, seed: Seed) -> Twin:
         """Shifts the tissue a little where the lesion was, and spreads the lesion's brightness over the whole image."""

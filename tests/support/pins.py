@@ -62,6 +62,8 @@ def assert_pinned(name, lines):
     pinned = set((Path(__file__).parents[1] / "pinned" / name).read_text().splitlines())
     # A call that gave an argument still works once that has a default.
     gone = sorted(pinned - set(lines) - {f"{line.partition('=')[0]})" for line in lines if line.endswith(")")})
+    # A flag may gain choices after those that it had.
+    gone = [line for line in gone if not any(each.startswith(line.replace("}", ",")) for each in lines if "{" in line)]
     new = sorted(set(lines) - pinned)
     assert not gone, f"a release promised these: {gone}"
     assert not new, f"add these to tests/pinned/{name}, if they are meant to stay: {new}"

@@ -1,13 +1,18 @@
 """Mined splits and explanations, with the model that the short demo trains."""
 
 import json
+import os
+import re
 import shutil
+from functools import partial
 
+import manual
 import numpy as np
 import pytest
 import torch
 from datasets import ClassLabel, Image, load_dataset
 from small_models import QUICK_RUN
+from stock_models import put_llava
 
 import cofe
 from cofe.inference.loading import load_model
@@ -15,9 +20,12 @@ from cofe.patches import swap_patches
 from cofe.processing.corpora.phantom_images import touched_patches
 from cofe.processing.corpora.phantoms import PHANTOM_FINDINGS, draw_phantom
 from cofe.processing.corpora.storage import load_prepared
-from cofe.processing.vocabulary import CLASSES
+from cofe.processing.reports.reading import read_findings
+from cofe.processing.vocabulary import CHEXPERT, CLASSES, SIDES
 from cofe.search import Flip
+from cofe.training.counterfactuals.lookalikes import Lookalikes
 from cofe.training.counterfactuals.miner import Case, Miner, Seen
+from cofe.training.counterfactuals.negatives import build_bank
 from cofe.training.counterfactuals.splits import read_splits
 from cofe.training.data.studies import Studies, studies_by_split
 from cofe.training.recipes.settings import MiningSettings
@@ -107,11 +115,14 @@ def test_interrupted_mining_carries_on_and_ids_alone_rebuild_the_rest(phantom_ru
 
     assert len(chunks) == 9 + 1
     assert [path.name for path in tmp_path.iterdir()] == ["ids"]
-    columns = load_dataset(str(tmp_path / "ids"), split="test", cache_dir=str(tmp_path / "cache")).column_names
-    assert not [name for name in columns if "image" in name or "report" in name]
+    for name in ("default", "twins", "preference"):
+        columns = load_dataset(
+            str(tmp_path / "ids"), name, split="test", cache_dir=str(tmp_path / "cache")
+        ).column_names
+        assert not [name for name in columns if re.search("image|report|chosen|rejected", name)]
     cofe.rebuild_counterfactuals(tmp_path / "ids", phantom_run / "data", tmp_path / "whole")
-    for file in (mined / "data").iterdir():
-        assert (tmp_path / "whole/data" / file.name).read_bytes() == file.read_bytes()
+    for file in (file for name in ("data", "twins", "preference") for file in (mined / name).iterdir()):
+        assert (tmp_path / "whole" / file.relative_to(mined)).read_bytes() == file.read_bytes()
 
 
 def test_two_processes_mine_the_rows_of_one(phantom_run, mined, tmp_path, in_two_processes):
@@ -128,7 +139,68 @@ def test_two_processes_mine_the_rows_of_one(phantom_run, mined, tmp_path, in_two
         40,
         "--ids-only",
     )
-    assert read_splits(tmp_path / "two").rows == read_splits(mined).rows
+    two, one = read_splits(tmp_path / "two"), read_splits(mined)
+    assert (two.rows, two.twins) == (one.rows, one.twins)
+
+
+def test_each_twin_differs_from_its_study_as_its_row_says(mined, phantom_run, tmp_path):
+    twins, preference = (load_dataset(str(mined), name, cache_dir=str(tmp_path)) for name in ("twins", "preference"))
+    studies = studies_by_split(load_prepared(phantom_run / "data"))
+    assert all(set(rows["id"]) <= set(studies[split].ids) for split, rows in twins.items())
+    assert set(twins["test"]["kind"]) == {"plant", "move", "remove"}
+    for row, preferred in zip(twins["test"], preference["test"], strict=True):
+        before, after, sham = (np.asarray(row[name], int) for name in ("image", "twin_image", "sham_image"))
+        changed = np.argwhere(before != after)[:, ::-1] / 96
+        said, column = read_findings([row["report"], row["twin_report"]], CHEXPERT), CLASSES.index(row["finding"])
+        affirmed, sides = (said.statuses[:, column] == 1).tolist(), [SIDES[code] for code in said.sides[:, column]]
+        assert affirmed == {"plant": [False, True], "move": [True, True], "remove": [True, False]}[row["kind"]]
+        assert (sham != before).any() and (sham != after).any()
+        if row["kind"] == "move":
+            assert sides[::-1] == [row["side"], {"left": "right", "right": "left"}[row["side"]]]
+        else:
+            assert (changed >= row["box"][:2]).all() and (changed < row["box"][2:]).all()
+        if row["kind"] == "plant" and row["finding"] != "Support Devices":  # a line crosses the midline
+            assert sides[1] == row["side"] == ("left" if changed[:, 0].mean() > 0.5 else "right")
+        if row["kind"] == "remove":
+            assert {row["donor_id"], row["sham_id"]} <= set(studies["train"].ids)
+        assert np.array_equal(preferred["images"][0], after)
+        assert [preferred[name][0]["content"] for name in ("chosen", "rejected")] == [row["twin_report"], row["report"]]
+
+
+@pytest.mark.parametrize("is_real", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_manuals_example_trains_a_stock_model_on_the_preferences(is_real, mined, tmp_path, monkeypatch):
+    trl = pytest.importorskip("trl")
+    if is_real and not os.environ.get("COFE_TEST_DOWNLOADS"):
+        pytest.skip("set COFE_TEST_DOWNLOADS=1 to download SmolVLM")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "DIR").symlink_to(mined)
+    if not is_real:
+        put_llava(tmp_path / "HuggingFaceTB/SmolVLM-256M-Instruct")
+    short = {"max_steps": 3, "per_device_train_batch_size": 1, "logging_steps": 1, "learning_rate": 1e-4}
+    short |= {"use_cpu": True, "bf16": False, "save_strategy": "no", "gradient_checkpointing": False}
+    monkeypatch.setattr(trl, "DPOConfig", lambda *given, own=trl.DPOConfig, **named: own(*given, **named | short))
+    # One pair, so that three steps can show that it is learned.
+    load = partial(load_dataset, cache_dir="cache")
+    monkeypatch.setattr("datasets.load_dataset", lambda *given, **named: load(*given, **named).select([0]))
+    (snippet,) = manual.blocks((manual.ROOT / "docs/twins.md").read_text(), "py")
+    assert "cofe" not in snippet
+    exec(snippet, names := {})
+    first, _, last = (entry["loss"] for entry in names["trainer"].state.log_history if "loss" in entry)
+    assert first == pytest.approx(np.log(2), abs=0.01) and last < first
+
+
+def test_a_donor_chosen_by_its_image_is_a_healthy_lookalike_and_its_sham_the_clearest_case():
+    ramp = torch.linspace(0, 1, 32).expand(1, 32, 32)
+    images = [ramp + 0.01 * torch.rand(1, 32, 32) for _ in range(36)] + [ramp.transpose(1, 2)] * 2
+    labels = np.eye(3, dtype=bool)[[0, 0, 0, 1] + [2] * 34]
+    margins = torch.zeros(38, 3)
+    # The lowest scores go to the study's own patient, to one with another finding, and to one of another build.
+    margins[[0, 1, 2, 3, 4, 37], 0] = torch.tensor([-1.0, 1, 2, -9, -9, -9])
+    margins[5:36, 0] = -1
+    train = Studies([str(at) for at in range(38)], [str(at) for at in range(38)], [], [], labels)
+    alike = Lookalikes(train, build_bank(labels, 38, 0), lambda study: (images[study], margins[study]))
+    donors = alike.donors(ramp, 0, patient="4")
+    assert 5 <= donors.negative < 36 and donors.shams == [2, 1]
 
 
 def test_training_takes_mined_splits_in_place_of_mining(phantom_run, mined, tmp_path, monkeypatch):

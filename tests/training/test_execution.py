@@ -23,12 +23,13 @@ from cofe.processing.study import Study
 from cofe.processing.vocabulary import CHEXPERT
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.counterfactuals.mining import mine_split
+from cofe.training.counterfactuals.planted import plant_split
+from cofe.training.counterfactuals.twins import Split
 from cofe.training.data import images
 from cofe.training.data.batches import SeededSamples, StepBatches, sample_rng
 from cofe.training.data.images import ImageFiles
 from cofe.training.data.state_cache import CachedStates, cache_states
 from cofe.training.data.studies import Studies
-from cofe.training.data.supervision import PlantedImages
 from cofe.training.recipes.files import load_recipe
 from cofe.training.runs.folder import RunFolder
 from cofe.training.stages.adapter_training import AdapterTrainer
@@ -181,8 +182,9 @@ def test_workers_change_no_prediction_counterfactual_or_planted_lesion(tmp_path,
         predictions = predict(loaded, [Study((path,)) for path in paths])
         rows = mine_split(miner, train, files, 0, tmp_path / str(workers), workers)
         assert any(row.flipped for row in rows)
-        planted = PlantedImages(ImageFiles(paths, CoFEImageProcessor(96)), train.labels, CHEXPERT, 3, 12, workers)
-        return [(each.report, each.probabilities.tolist()) for each in predictions], rows, planted.drawn
+        split = Split(train, ImageFiles(paths, CoFEImageProcessor(96)))
+        planted = [each.row for each in plant_split(split, CHEXPERT.findings, 3, 1, 12, 0, workers)]
+        return [(each.report, each.probabilities.tolist()) for each in predictions], rows, planted
 
     assert results(2, at_once=4) == results(0, at_once=1)
     assert "up to 320 images" in caplog.text  # 20 raster searches of 16 patches

@@ -22,7 +22,7 @@ from cofe.processing.vocabulary import CHEXPERT, SIDES, ZONES
 from cofe.training.data import state_cache
 from cofe.training.data.images import ImageFiles
 from cofe.training.data.located import LocatedReports, normal_report
-from cofe.training.data.supervision import PlantedImages, box_regions, with_no_finding
+from cofe.training.data.supervision import box_regions, with_no_finding
 from cofe.training.recipes.recipe import Recipe
 
 FULL = "Heart size is normal. The lungs are clear. No pleural effusion or pneumothorax."
@@ -79,20 +79,6 @@ def test_a_box_weighs_its_centre_most_and_no_finding_can_be_unknown():
     labels = np.zeros((3, 14), int)
     labels[0, 13], labels[1, 0], labels[2, :2] = 1, -1, (-1, 1)
     assert with_no_finding(labels)[:, -1].tolist() == [1, -1, 0]
-
-
-def test_a_planted_lesion_is_on_a_normal_image_and_where_its_region_says(tmp_path):
-    drawn = phantoms(12)
-    for number, phantom in enumerate(drawn):
-        Image.fromarray(phantom.pixels).save(tmp_path / f"{number}.png")
-    files = ImageFiles([str(tmp_path / f"{number}.png") for number in range(12)], cofe.CoFEImageProcessor(96))
-    labels = np.array([[name in phantom.masks for name in CHEXPERT.findings] for phantom in drawn], int)
-    planted = PlantedImages(files, labels, CHEXPERT, 7, 12)
-    assert len(planted) == 7 and ((planted.labels == 1).sum(axis=1) == 1).all() and not (planted.labels == 0).any()
-    for index, (_, host) in enumerate(planted.drawn):
-        change = (planted[index] - files[host])[0].abs().view(12, 8, 12, 8).amax(dim=(1, 3)).flatten().numpy()
-        (region,) = planted.regions[index].values()
-        assert not drawn[host].masks and region[change.argmax()] > 0 and (change[region > 0] > 0).all()
 
 
 def test_the_demo_points_at_the_lesions_whose_masks_it_never_saw(phantom_run):

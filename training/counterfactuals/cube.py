@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cofe.processing.errors import InputError
 from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.study import Study
+from cofe.processing.twins.twin import Twin
 
 _CLOSED = re.compile(r"""[.!?]["')\]”]*$""")
 
@@ -44,3 +46,6 @@ class Cube:
 
     def __call__(self, report: str, rng: np.random.Generator) -> str:
         return shuffle_sentences(report, rng) if rng.random() < self.share else report
+
+    def twin(self, study: Study, rng: np.random.Generator) -> Twin:
+        return Twin(replace(study, report=self(study.report, rng)))

@@ -12,8 +12,10 @@ from cofe.processing.files.outputs import remove, staged
 from cofe.training.counterfactuals.augmented_splits import augment_splits
 from cofe.training.counterfactuals.miner import Miner
 from cofe.training.counterfactuals.mining import mine_split
+from cofe.training.counterfactuals.planted import plant_split
 from cofe.training.counterfactuals.rows import describe, summarize
 from cofe.training.counterfactuals.splits import MinedSplits, write_splits
+from cofe.training.counterfactuals.twins import Split, TwinMaker, TwinRow
 from cofe.training.data.images import ImageFiles
 from cofe.training.data.studies import studies_by_split
 from cofe.training.recipes.settings import MiningSettings
@@ -21,6 +23,8 @@ from cofe.training.runs.fingerprints import fingerprint, weights_fingerprint
 from cofe.training.runs.folder import RunFolder, StageRecord
 
 logger = logging.getLogger(__name__)
+
+_MOVED_SHARE = 0.25  # of the planted lesions
 
 
 def export_splits(
@@ -42,10 +46,18 @@ def export_splits(
         [(split.images_fingerprint, split.text_fingerprint) for split in studies.values()],
     )
 
+    def twins_of(split: str) -> list[TwinRow]:
+        maker = TwinMaker(Split(studies[split], images[split]), Split(studies["train"], images["train"]), miner.grid)
+        count = min(len(studies[split]), settings.max_searches or len(studies[split]))
+        counts = count, round(_MOVED_SHARE * count)
+        lesions = plant_split(maker.own, loaded.vocabulary.findings, *counts, miner.grid, seed, loaded.workers)
+        return maker.shareable([each.row for each in lesions], rows[split])
+
     def write() -> MinedSplits:
         to_augment = {split: studies[split] for split in splits}
         augmented = augment_splits(model, images["train"], studies["train"], to_augment, seed)
-        mined = MinedSplits(rows, miner.grid, image_processor.size, corpus.name, corpus.terms, recorded, augmented)
+        described = (image_processor.size, corpus.name, corpus.terms, recorded)
+        mined = MinedSplits(rows, miner.grid, *described, augmented, {split: twins_of(split) for split in splits})
         with staged(out) as draft:
             write_splits(draft, mined, None if ids_only else studies)
         return mined

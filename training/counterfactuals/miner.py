@@ -24,7 +24,7 @@ from cofe.search import (
 from cofe.training.counterfactuals import rows
 from cofe.training.counterfactuals.negatives import Donors
 from cofe.training.counterfactuals.rows import Counterfactual
-from cofe.training.data.images import ImageFiles
+from cofe.training.data.images import ImageFiles, Images
 from cofe.training.data.studies import Studies
 from cofe.training.recipes.settings import MiningSettings
 
@@ -53,8 +53,16 @@ class Case:
 
 
 class Miner:
-    def __init__(self, model: Any, train: Studies, train_images: ImageFiles, settings: MiningSettings) -> None:
-        """`model` is CoFE, or its classifier alone."""
+    def __init__(
+        self,
+        model: Any,
+        train: Studies,
+        train_images: ImageFiles,
+        settings: MiningSettings,
+        train_states: Images | None = None,
+    ) -> None:
+        """`model` is CoFE, or its classifier alone. With the stem's `train_states`, it mines that split alone."""
+        self.train_images, self.train_states = train_images, train_states
         self.stem = model.image_stem.eval()
         self.discriminator = model.discriminator.eval().requires_grad_(False)
         self.grid = model.config.patch_grid
@@ -64,14 +72,17 @@ class Miner:
         # A CPU waits for nothing, and another batch would round otherwise and so change its stored results.
         is_on_cpu = self.discriminator.thresholds.is_cpu
         self.at_once = 1 if is_on_cpu else max(_PIXELS_AT_ONCE // model.config.image_size**2, 1)
-        self.donor = lru_cache(_DONORS_KEPT)(lambda study: self.see([train_images[study]])[0])
+        self.donor = lru_cache(_DONORS_KEPT)(self.see_study)
 
     @torch.no_grad()
-    def see(self, images: Sequence[Tensor]) -> list[Seen]:
+    def see(self, images: Sequence[Tensor], cached: Sequence[Tensor] = ()) -> list[Seen]:
         pixels = torch.stack(list(images)).to(self.discriminator.thresholds.device)
-        states = self.stem(pixels)
+        states = torch.stack(list(cached)).to(pixels.device) if cached else self.stem(pixels)
         margins = self._margins(states).cpu()
         return [Seen(*parts) for parts in zip(pixels, states, margins, strict=True)]
+
+    def see_study(self, study: int) -> Seen:
+        return self.see([self.train_images[study]], [self.train_states[study]] if self.train_states else [])[0]
 
     def diagnose(self, pixels: Tensor) -> Tensor:
         return self._margins(self.stem(pixels))
@@ -85,7 +96,8 @@ class Miner:
         self, ids: Sequence[str], labels: Sequence[int], images: Sequence[Tensor], donors: Sequence[Donors | None]
     ) -> list[Counterfactual]:
         found, cases, shams = [], {}, {}
-        for index, (study, label, image, chosen) in enumerate(zip(ids, labels, self.see(images), donors, strict=True)):
+        seen = self.see(images, [self.train_states[self.train.position[id]] for id in ids] if self.train_states else [])
+        for index, (study, label, image, chosen) in enumerate(zip(ids, labels, seen, donors, strict=True)):
             if chosen is None:
                 found.append(Counterfactual(study, label, rows.NO_NEGATIVE))
                 continue

@@ -2,7 +2,9 @@
 
 import json
 import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,9 @@ from tqdm import tqdm
 
 from cofe.inference.processes import read_ahead
 from cofe.processing.files.outputs import write_text
+from cofe.training.counterfactuals.lookalikes import Lookalikes
 from cofe.training.counterfactuals.miner import Miner
-from cofe.training.counterfactuals.negatives import Query, build_bank, choose_donors
+from cofe.training.counterfactuals.negatives import Donors, Query, build_bank, choose_donors
 from cofe.training.counterfactuals.rows import NOT_SEARCHED, Counterfactual
 from cofe.training.data.images import ImageFiles
 from cofe.training.data.studies import Studies
@@ -41,13 +44,8 @@ def mine_split(
         cure = "--search ranked or --max-searches needs fewer"
         logger.warning("Mining may put up to %s images through the discriminator; %s", f"{passes:,}", cure)
 
-    at_random = miner.settings.negatives == "random"
-    queries = [
-        Query(studies.reports[study], label, studies.patients[study], (seed, study, label) if at_random else None)
-        for path in waiting
-        for study, label in chunks[path]
-    ]
-    donors = choose_donors(queries, miner.train, build_bank(miner.train.labels, miner.settings.bank_size, seed))
+    queries = [pair for path in waiting for pair in chunks[path]]
+    donors = _donors(miner, studies, images, queries, seed)
     read = read_ahead(lambda path: torch.stack([images[study] for study, _ in chunks[path]]), waiting, workers)
     with tqdm(total=len(queries), desc=f"Mining {progress.name}", disable=not state.is_main_process) as bar:
         for path, pixels in zip(waiting, read, strict=True):
@@ -65,6 +63,21 @@ def mine_split(
     mined = {(row["id"], row["label"]): Counterfactual(**row) for row in saved}
     keys = [(studies.ids[study], label) for study, label in sorted(pairs)]
     return [mined.get(key) or Counterfactual(*key, NOT_SEARCHED) for key in keys]
+
+
+def _donors(
+    miner: Miner, studies: Studies, images: ImageFiles, pairs: Sequence[tuple[int, int]], seed: int
+) -> Iterator[Donors | None]:
+    bank, how = build_bank(miner.train.labels, miner.settings.bank_size, seed), miner.settings.negatives
+    if how == "image":
+        alike = Lookalikes(miner.train, bank, lambda study: attrgetter("pixels", "margins")(miner.see_study(study)))
+        yield from (alike.donors(images[study], label, studies.patients[study]) for study, label in pairs)
+    else:
+        queries = [
+            Query(studies.reports[at], label, studies.patients[at], (seed, at, label) if how == "random" else None)
+            for at, label in pairs
+        ]
+        yield from choose_donors(queries, miner.train, bank)
 
 
 def _is_whole(chunk: Path) -> bool:

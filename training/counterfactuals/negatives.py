@@ -53,11 +53,11 @@ class Query:
 
 @dataclass(frozen=True)
 class Donors:
-    """Studies of the training split. `shams` have the query's own label, the most similar report first."""
+    """Studies of the training split. `shams` have the query's own label, the most promising first."""
 
     negative: int
     negative_label: int
-    bleu: float
+    bleu: float | None
     shams: list[int]
 
 

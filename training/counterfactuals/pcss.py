@@ -16,6 +16,8 @@ from cofe.processing.errors import InputError
 from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.labelers import load_labeler
 from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.study import Study
+from cofe.processing.twins.twin import Twin
 from cofe.processing.vocabulary import CHEXPERT, NO_FINDING, Status
 from cofe.training.counterfactuals.cube import check_share, join_sentences
 
@@ -132,6 +134,15 @@ class PCSS:
             return features, report
         donor = None if drawn.donor is None else self.donors[drawn.donor].to(features)
         return mask_positions(features, drawn.positions, donor), drawn.report
+
+    def twin(self, study: Study, rng: np.random.Generator) -> Twin:
+        """A hidden class is lost, unless a sentence that stays still affirms it."""
+        if (drawn := self.draw(study.report, rng)) is None:
+            return Twin(study)
+        names, sentences = self.vocabulary.findings, self.sentences[study.report]
+        lost = [names[each] for each in set(drawn.classes) - affirmed_in(sentences[index] for index in drawn.kept)]
+        patches, study = drawn.positions.nonzero()[:, 0].tolist(), replace(study, report=drawn.report)
+        return Twin(study, names[drawn.chosen], patches=patches, donor=drawn.donor, lost=lost)
 
     def draw(self, report: str, rng: np.random.Generator) -> Intervention | None:
         """None for a sample that stays as it is.

@@ -43,12 +43,19 @@ class Counterfactual:
     def flipped(self) -> bool:
         return self.outcome == FLIPPED
 
+    @property
+    def is_removal(self) -> bool:
+        """It took a finding away, and its sham did not."""
+        return self.flipped and self.sham_flipped is False and self.label < len(CHEXPERT.findings)
+
 
 def summarize(rows: Sequence[Counterfactual]) -> dict[str, Any]:
     by_label = {name: [row for row in rows if row.label == label] for label, name in enumerate(CHEXPERT.classes)}
     return {
         "studies": len({row.id for row in rows}),
         "studies_with_counterfactual": len({row.id for row in rows if row.flipped}),
+        "studies_with_finding": len({row.id for row in rows if row.label < len(CHEXPERT.findings)}),
+        "studies_with_removal": len({row.id for row in rows if row.is_removal}),
         **_rates(rows),
         "outcomes": dict(Counter(row.outcome for row in rows).most_common()),
         "by_label": {name: _rates(group) for name, group in by_label.items() if group},
@@ -66,6 +73,10 @@ def describe(summary: dict[str, Any]) -> str:
         text += (
             f" The sham flipped too in {summary['sham_flips']} of {summary['sham_checks']}"
             f" ({summary['sham_flip_rate']:.0%})."
+        )
+        text += (
+            f" Of the {summary['studies_with_finding']} studies with a finding, {summary['studies_with_removal']}"
+            " have a removal that its sham does not match."
         )
     others = [
         f"{count} {outcome.replace('_', ' ')}" for outcome, count in summary["outcomes"].items() if outcome != FLIPPED

@@ -1,15 +1,13 @@
 """Counterfactual splits on disk: Parquet and a card, which `datasets.load_dataset` opens with no script."""
 
-import io
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from scipy import ndimage
 from tqdm import tqdm
 
@@ -18,10 +16,13 @@ from cofe.patches import swap_patches
 from cofe.processing.corpora.annotations import Box
 from cofe.processing.errors import InputError
 from cofe.processing.files.formats import read_record
+from cofe.processing.image_processing_cofe import CoFEImageProcessor
 from cofe.processing.vocabulary import CHEXPERT
 from cofe.training.counterfactuals.augmented_splits import Augmented, read_augmented, write_augmented
 from cofe.training.counterfactuals.rows import OUTCOMES, Counterfactual, summarize
-from cofe.training.data.images import read_picture
+from cofe.training.counterfactuals.twin_splits import read_twins, summarize_twins, write_twins
+from cofe.training.counterfactuals.twins import Split, TwinMaker, TwinRow
+from cofe.training.data.images import ImageFiles, png_cell, read_picture
 from cofe.training.data.studies import Studies
 
 FORMAT_VERSION = 1
@@ -39,6 +40,7 @@ class MinedSplits:
     terms: str
     settings: dict[str, Any]
     augmented: Augmented | None = None  # the `pcss` and `cube` configurations
+    twins: Mapping[str, Sequence[TwinRow]] = field(default_factory=dict)  # by split
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -50,6 +52,7 @@ class MinedSplits:
             "settings": self.settings,
             "splits": {split: summarize(rows) for split, rows in self.rows.items()},
             "augmented": self.augmented and self.augmented.manifest(),
+            "twins": {split: summarize_twins(rows) for split, rows in self.twins.items() if rows},
         }
 
     def sorted_by(self, key: Callable[[str, str], Any]) -> "MinedSplits":
@@ -58,7 +61,8 @@ class MinedSplits:
         augmented = self.augmented and self.augmented.changed(
             lambda split, rows: sorted(rows, key=lambda row: key(split, row["id"]))
         )
-        return replace(self, rows=rows, augmented=augmented)
+        twins = {split: sorted(rows, key=lambda row: key(split, row.id)) for split, rows in self.twins.items()}
+        return replace(self, rows=rows, augmented=augmented, twins=twins)
 
     def in_order_of(self, studies: Mapping[str, Studies]) -> "MinedSplits":
         """As they were mined. A private corpus's rows are published in another order."""
@@ -86,6 +90,11 @@ def write_splits(folder: Path, mined: MinedSplits, studies: Mapping[str, Studies
                         progress.update(len(group))
     if mined.augmented is not None:
         write_augmented(folder, mined.augmented, studies)
+    processor = CoFEImageProcessor(mined.image_size)
+    splits = {name: Split(each, ImageFiles(each.image_paths, processor)) for name, each in (studies or {}).items()}
+    for split, twins in mined.twins.items():
+        if twins:
+            write_twins(folder, split, twins, TwinMaker(splits[split], splits["train"], mined.grid) if splits else None)
     manifest = mined.manifest() | {"ids_only": studies is None}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
     (folder / "README.md").write_text(dataset_card(manifest, OUTCOMES), encoding="utf-8")
@@ -109,7 +118,8 @@ def read_splits(folder: Path) -> MinedSplits:
                 raise ValueError(f"{split} has {len(rows[split])} of its {summary['pairs']} rows")
         described = [manifest[key] for key in ("image_size", "corpus", "terms", "settings")]
         augmented = read_augmented(folder, manifest["augmented"]) if manifest.get("augmented") else None
-        return replace(MinedSplits(rows, int(manifest["grid"][0]), *described), augmented=augmented)
+        twins = read_twins(folder, manifest.get("twins", {}))
+        return replace(MinedSplits(rows, int(manifest["grid"][0]), *described), augmented=augmented, twins=twins)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, OSError, ArrowException) as error:
@@ -131,7 +141,9 @@ def read_for_training(folder: Path, train: Studies, grid: int) -> MinedSplits:
                 f"{folder}: study {row.id!r} lacks {CHEXPERT.classes[row.label]} here; use the labels it was mined with"
             )
     augmented = mined.augmented and mined.augmented.only("train")
-    return replace(mined, rows={"train": mined.rows["train"]}, augmented=augmented).in_order_of({"train": train})
+    return replace(mined, rows={"train": mined.rows["train"]}, augmented=augmented, twins={}).in_order_of(
+        {"train": train}
+    )
 
 
 def read_regions(folder: Path, split: str, ids: Sequence[str]) -> dict[str, list[Box]]:
@@ -154,12 +166,15 @@ def read_regions(folder: Path, split: str, ids: Sequence[str]) -> dict[str, list
 def check_against(mined: MinedSplits, folder: Path, studies: Mapping[str, Studies]) -> None:
     """Raise unless every row of the splits in `studies` can be rebuilt from them."""
     for split in mined.rows.keys() & studies.keys():
+        twins = mined.twins.get(split, ())
+        own = [*(row.id for row in mined.rows[split]), *(row.id for row in twins)]
+        donors = [*(row.negative_id for row in mined.rows[split]), *(row.donor_id for row in twins)]
+        for name, named in ((split, own), ("train", [*donors, *(row.sham_id for row in twins)])):
+            if study := next((each for each in named if each and each not in studies[name].position), None):
+                raise InputError(
+                    f"{folder}: study {study!r} is not in the {name} split; use the data and images it came from"
+                )
         for row in mined.rows[split]:
-            for name, study in ((split, row.id), ("train", row.negative_id)):
-                if study is not None and study not in studies[name].position:
-                    raise InputError(
-                        f"{folder}: study {study!r} is not in the {name} split; use the data and images it came from"
-                    )
             if row.flipped and not (row.negative_id and row.patches and set(row.patches) <= set(range(mined.grid**2))):
                 raise InputError(f"{folder}: the flip of study {row.id!r} has no valid donor or patches; mine again")
 
@@ -197,18 +212,12 @@ def _record(
     own, train = studies[split], studies["train"]
     study = own.position[row.id]
     picture = read_picture(own.image_paths[study], mined.image_size)
-    record |= {"image": _png(picture), "report": own.reports[study]}
+    record |= {"image": png_cell(picture), "report": own.reports[study]}
     if row.negative_id is not None:
         donor = train.position[row.negative_id]
         record["negative_report"] = train.reports[donor]
         if row.flipped:
             donated = read_picture(train.image_paths[donor], mined.image_size)
             swapped = swap_patches(torch.from_numpy(picture), torch.from_numpy(donated), row.patches, mined.grid)
-            record["counterfactual_image"] = _png(swapped.numpy())
+            record["counterfactual_image"] = png_cell(swapped.numpy())
     return record
-
-
-def _png(picture: np.ndarray) -> dict[str, Any]:
-    file = io.BytesIO()
-    Image.fromarray(picture).save(file, "PNG")
-    return {"bytes": file.getvalue(), "path": None}

@@ -9,8 +9,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from cofe.patches import swap_patches
+from cofe.processing.study import Study
+from cofe.processing.twins.twin import Twin
 from cofe.training.counterfactuals.cube import Cube
-from cofe.training.counterfactuals.pcss import PCSS, Intervention, affirmed_in, mask_positions
+from cofe.training.counterfactuals.pcss import PCSS, mask_positions
 from cofe.training.data.batches import sample_rng
 
 
@@ -36,11 +38,12 @@ class AugmentedStudies(Dataset[dict[str, Any]]):
         if self.pcss is None and self.cube is None:
             return example
         rng = sample_rng()
-        if self.pcss is not None and (drawn := self.pcss.draw(example["report"], rng)) is not None:
-            if "findings" in example:
-                example = _without_in_prompt(example, drawn, self.pcss)
-            example = example | _hidden(example, drawn, self.pcss) | {"report": drawn.report}
-        return example if self.cube is None else example | {"report": self.cube(example["report"], rng)}
+        for method in filter(None, (self.pcss, self.cube)):
+            twin = method.twin(Study((), report=example["report"]), rng)
+            if self.pcss is not None and twin.finding is not None:
+                example = example | _hidden(example, twin, self.pcss) | _without_in_prompt(example, twin, self.pcss)
+            example = example | {"report": twin.study.report}
+        return example
 
 
 def kept_patches(examples: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
@@ -52,24 +55,20 @@ def kept_patches(examples: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
     return {"kept_patches": torch.stack([example.get("kept_patches", whole) for example in examples])}
 
 
-def _hidden(example: dict[str, Any], drawn: Intervention, pcss: PCSS) -> dict[str, Tensor]:
-    if drawn.donor is None:
-        return {"kept_patches": ~drawn.positions}
-    donor = pcss.donors[drawn.donor]
+def _hidden(example: dict[str, Any], twin: Twin, pcss: PCSS) -> dict[str, Tensor]:
+    positions = torch.zeros_like(pcss.prototypes[0])
+    positions[list(twin.patches)] = True
+    if twin.donor is None:
+        return {"kept_patches": ~positions}
+    donor = pcss.donors[twin.donor]
     if "image_states" in example:
-        return {"image_states": mask_positions(example["image_states"], drawn.positions, donor)}
-    patches, grid = drawn.positions.nonzero()[:, 0].tolist(), isqrt(len(drawn.positions))
-    return {"pixel_values": swap_patches(example["pixel_values"], donor, patches, grid)}
+        return {"image_states": mask_positions(example["image_states"], positions, donor)}
+    return {"pixel_values": swap_patches(example["pixel_values"], donor, twin.patches, isqrt(len(positions)))}
 
 
-def _without_in_prompt(example: dict[str, Any], drawn: Intervention, pcss: PCSS) -> dict[str, Any]:
-    """A masked class leaves the prompt, unless a sentence that stays still affirms it."""
-    sentences = pcss.sentences[example["report"]]
-    gone = set(drawn.classes) - affirmed_in(sentences[index] for index in drawn.kept)
-    findings = example["findings"].clone()
-    findings[sorted(gone)] = False
-    hint = example.get("hint", "")
-    return example | {
-        "findings": findings,
-        "hint": "" if any(pcss.vocabulary.findings[label] in hint for label in gone) else hint,
-    }
+def _without_in_prompt(example: dict[str, Any], twin: Twin, pcss: PCSS) -> dict[str, Any]:
+    if "findings" not in example:
+        return {}
+    findings, hint = example["findings"].clone(), example.get("hint", "")
+    findings[[pcss.vocabulary.findings.index(name) for name in twin.lost]] = False
+    return {"findings": findings, "hint": "" if any(name in hint for name in twin.lost) else hint}

@@ -1,11 +1,13 @@
 """The images of a stage, as tensors: read from files, or with patches swapped."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from PIL import Image
 from torch import Tensor
 
 from cofe.patches import swap_patches
@@ -37,6 +39,13 @@ def read_picture(path: str, size: int) -> np.ndarray:
 def as_picture(radiograph: Radiograph, image_processor: CoFEImageProcessor) -> np.ndarray:
     levels = image_processor.preprocess(radiograph, do_normalize=False, do_equalize=False)["pixel_values"][0, 0]
     return (levels * 255).round().astype(np.uint8)
+
+
+def png_cell(picture: np.ndarray) -> dict[str, Any]:
+    """As `datasets` stores an image in Parquet."""
+    file = io.BytesIO()
+    Image.fromarray(picture.astype(np.uint8)).save(file, "PNG")
+    return {"bytes": file.getvalue(), "path": None}
 
 
 class ImageFiles:

@@ -21,6 +21,7 @@ class Targets:
     slots: np.ndarray  # [studies, findings]
     made_up: Callable[[int, np.random.Generator], tuple[np.ndarray, str]] | None = None
     made_up_share: float = 0  # of the studies' own examples, which are replaced by such ones
+    wording: Callable[[int, np.ndarray], str] | None = None  # a study's text with other slots, where they decide it
 
 
 def slots_of(known: Annotations, has_places: bool) -> np.ndarray:
@@ -36,18 +37,25 @@ def consensus_targets(consensus: Consensus, slots: np.ndarray, has_slots: bool) 
         drawn = findings[rng.choice(abnormal)] | (rng.random(findings.shape[1]) < _RARE_FINDING_SHARE)
         return drawn.astype(int), consensus.report(study, drawn)
 
-    texts = [consensus.report(study, row) for study, row in enumerate(findings)]
-    return Targets(texts, slots, made_up if has_slots and len(abnormal) else None)
+    def wording(study: int, row: np.ndarray) -> str:
+        return consensus.report(study, row > 0)
+
+    texts = [wording(study, row) for study, row in enumerate(slots)]
+    return Targets(texts, slots, made_up if has_slots and len(abnormal) else None, wording=wording)
 
 
 def located_targets(reports: LocatedReports, slots: np.ndarray, has_place_slots: bool) -> Targets:
     """Only slots that hold places can tell the decoder of a side that the image lacks, or of what to leave unsaid."""
+
+    def wording(study: int, row: np.ndarray) -> str:
+        return reports.report(row)
+
     if not has_place_slots:
-        return Targets(list(map(reports.report, slots)), slots)
+        return Targets(list(map(reports.report, slots)), slots, wording=wording)
 
     def made_up(study: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
         drawn = reports.made_up(rng)
         return drawn, reports.report(drawn)
 
     slots = np.where(reports.untrained & (slots == DENIED), UNSAID, slots)
-    return Targets(list(map(reports.report, slots)), slots, made_up, made_up_share=0.7)
+    return Targets(list(map(reports.report, slots)), slots, made_up, made_up_share=0.7, wording=wording)

@@ -55,10 +55,22 @@ def _with_public_ids(mined: MinedSplits, studies: dict[str, Studies]) -> MinedSp
     augmented = mined.augmented and mined.augmented.changed(
         lambda split, rows: [row | {"id": public(split, row["id"])} for row in rows]
     )
+    twins = {
+        split: [
+            replace(
+                row,
+                id=public(split, row.id),
+                donor_id=row.donor_id and public("train", row.donor_id),
+                sham_id=row.sham_id and public("train", row.sham_id),
+            )
+            for row in rows
+        ]
+        for split, rows in mined.twins.items()
+    }
     if without_image:
         logger.warning(
             "%d studies' images were not found, so their ids are random and nobody can rebuild these splits; "
             "name the corpus with --data, or add --no-counterfactuals",
             len(without_image),
         )
-    return replace(mined, rows=rows, augmented=augmented)
+    return replace(mined, rows=rows, augmented=augmented, twins=twins)

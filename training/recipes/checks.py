@@ -71,6 +71,10 @@ def check_recipe(recipe: Recipe) -> None:
             f"use_lateral and use_indication reach the report through the predicted findings, and prompt is "
             f"{recipe.prompt!r}; add --prompt predicted, or set both to false"
         )
+    # With a removal among them, a recipe's twins are still of use when planting is switched off.
+    drawn = {"plant": recipe.planted_lesions, "move": min(recipe.planted_lesions, recipe.moved_lesions), "remove": 1}
+    if recipe.twins and not any(drawn[kind] for kind in recipe.twins):
+        raise InputError(f"twins is {list(recipe.twins)}, and none is drawn; raise planted_lesions and moved_lesions")
     _check_adaptation(recipe)
 
 
@@ -83,6 +87,7 @@ def switched_off(recipe: Recipe) -> dict[str, str]:
         (not recipe.uses_cube, "fine_tuning", ["cube_share"]),
         (not recipe.uses_counterfactuals, "counterfactual_weight", MiningSettings.model_fields),
         (recipe.counterfactuals is not None, "counterfactuals", MiningSettings.model_fields),
+        (not recipe.planted_lesions, "planted_lesions", ["moved_lesions"]),
         (recipe.num_beams == 1, "num_beams", ["length_penalty"]),
         *((getattr(recipe, part) is not None, part, [f"scratch_{part}"]) for part in _PARTS),
     ]

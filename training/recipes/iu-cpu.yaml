@@ -11,18 +11,20 @@ frozen_image_layers: 11
 shared_cache: true
 
 vocabulary: extended
-planted_lesions: 800
+planted_lesions: 2063  # one for each study of the papers' training split
+moved_lesions: 500
 discriminator_pooling: map
 discriminator_image_learning_rate: 0
 discriminator_hidden_size: 128
-discriminator_epochs: 10
+discriminator_epochs: 8
 discriminator_learning_rate: 1.5e-3
 sham_share: 0.25
 
 search: ranked
-max_patch_share: 0.25
-flip_margin: 0.5
-max_searches: 600
+negatives: image
+max_patch_share: 0.375
+flip_margin: 0.25
+max_searches: 1000
 
 decoder: null
 scratch_decoder: {model_type: gpt2, n_embd: 128, n_layer: 3, n_head: 4, n_positions: 256, initializer_range: 0.06, attn_pdrop: 0, embd_pdrop: 0, resid_pdrop: 0, activation_function: gelu}
@@ -43,6 +45,7 @@ projection_dim: 128
 queue_size: 512
 momentum: 0.99
 
+twins: [plant, move, remove]
 targets: located
 best_epoch_by: findings
 decoder_epochs: 8

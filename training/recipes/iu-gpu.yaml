@@ -14,14 +14,17 @@ use_indication: true
 vocabulary: extended
 discriminator_pooling: map
 planted_lesions: 2000
+moved_lesions: 500
 sham_share: 1
 search: ranked
-max_patch_share: 0.25
-flip_margin: 0.5
+negatives: image
+max_patch_share: 0.375
+flip_margin: 0.25
 
 prompt: predicted
 instruction: Generate a report.
 visual_grid: 3
+twins: [plant, move, remove]
 targets: located  # `cleaned` keeps the radiologists' own wording of each finding
 best_epoch_by: findings
 

@@ -4,6 +4,7 @@ base: iu-gpu
 
 equalize_images: true  # as MIMIC-CXR-JPG's are, so that a DICOM looks the same to the model
 planted_lesions: 20000
+moved_lesions: 5000
 discriminator_epochs: 5
 sham_share: 0.25
 max_searches: 100000

@@ -18,6 +18,7 @@ class Recipe(
     settings.FineTuningSettings,
     settings.BatchingSettings,
     settings.SelectionSettings,
+    settings.TwinSettings,
     settings.TrainingSettings,
     settings.AdaptationSettings,
     settings.HostSettings,
@@ -45,4 +46,4 @@ class Recipe(
 
     @property
     def uses_counterfactuals(self) -> bool:
-        return bool(self.counterfactual_weight) or self.prompt == "paper"
+        return bool(self.counterfactual_weight) or self.prompt == "paper" or "remove" in self.twins

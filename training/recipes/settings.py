@@ -101,10 +101,11 @@ class SupervisionSettings(Settings):
     vocabulary: str = Field("chexpert", description="the findings: chexpert, extended or a YAML file")
     extra_data: tuple[str, ...] = Field((), description="more corpora, which may have labels or boxes and no reports")
     planted_lesions: NonNegativeInt = Field(0, description="draw this many lesions on training images")
+    moved_lesions: NonNegativeInt = Field(0, description="of those, draw this many again in the other lung")
 
     @field_validator("extra_data", mode="before")
     @classmethod
-    def _one_or_many(cls, paths: object) -> object:
+    def _one_path_or_many(cls, paths: object) -> object:
         return tuple(map(str, paths)) if isinstance(paths, list | tuple) else () if paths is None else (str(paths),)
 
 
@@ -117,7 +118,7 @@ class StudySettings(Settings):
 
 class MiningSettings(Settings):
     bank_size: PositiveInt = Field(1380, description="the most studies that negatives are chosen from")
-    negatives: Literal["bleu", "random"] = Field("bleu", description="how the donor is chosen")
+    negatives: Literal["bleu", "random", "image"] = Field("bleu", description="a donor of like report, or like image")
     search: Literal["raster", "single", "ranked"] = Field("raster", description="how patches are tried")
     max_patch_share: Annotated[float, Field(gt=0, le=1)] = Field(1.0, description="give up past this share of patches")
     flip_margin: NonNegativeFloat = Field(0, description="how far below its threshold a label must fall, in logits")
@@ -168,6 +169,15 @@ class TrainingSettings(Settings):
     step_epochs: PositiveInt = Field(2, description="epochs between steps")
     min_learning_rate: NonNegativeFloat = Field(1e-6, description="where the steps stop")
     first_validation_epoch: PositiveInt = Field(1, description="earlier epochs are neither validated nor chosen")
+
+
+class TwinSettings(Settings):
+    twins: tuple[Literal["plant", "move", "remove"], ...] = Field((), description="the kinds for joint training")
+
+    @field_validator("twins", mode="before")
+    @classmethod
+    def _one_kind_or_many(cls, kinds: object) -> object:
+        return () if kinds in (None, "none") else (kinds,) if isinstance(kinds, str) else kinds
 
 
 class SelectionSettings(Settings):

@@ -21,16 +21,17 @@ from cofe.processing.corpora.storage import WHOLE_STUDY_COLUMNS
 from cofe.processing.vocabulary import CHEXPERT, NO_FINDING
 from cofe.training.data.images import Images, Swap, SwappedImages
 from cofe.training.data.state_cache import CachedStates, cache_states
-from cofe.training.data.supervision import PlantedImages, Supervised, with_no_finding
+from cofe.training.data.supervision import Supervised, with_no_finding
 from cofe.training.models.calibration import calibrate, last_layers, match_rates, set_untrained
 from cofe.training.models.classifier import UNKNOWN, Classifier, discriminator_tokens
 from cofe.training.models.cofe_host import CoFEHost
 from cofe.training.recipes.settings import DiscriminatorSettings, SupervisionSettings
 from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamps, fingerprint
-from cofe.training.runs.prices import SAMPLE, Prices, StandIns
+from cofe.training.runs.prices import Prices, StandIns
 from cofe.training.runs.stage import Stage
 from cofe.training.stages.cache import Cache
+from cofe.training.stages.planting import Planting
 from cofe.training.trainers.arguments import discriminator_arguments
 from cofe.training.trainers.stage_trainer import StageTrainer
 
@@ -45,6 +46,7 @@ _MAX_CLUMPING = 2.0  # in patches; 0 scatters them
 @dataclass(eq=False)
 class DiscriminatorTraining(Stage):
     cache: dict[str, Cache]
+    planting: Planting
     name = "discriminator"
     outputs = ("discriminator",)
     scratch = ("checkpoints/discriminator", "cache/discriminator", "cache/shams.npy")
@@ -90,7 +92,7 @@ class DiscriminatorTraining(Stage):
         self.save_weights(classifier, log)
 
     def needs(self) -> list[Stage]:
-        return [self.cache[split] for split in ("train", "validation") if self.cache[split].is_wanted]
+        return [stage for stage in (self.cache["train"], self.cache["validation"], self.planting) if stage.is_wanted]
 
     def cost(self, prices: Prices) -> Cost:
         recipe, classifier, images = self.recipe, deepcopy(self.new_classifier), prices.images
@@ -111,19 +113,15 @@ class DiscriminatorTraining(Stage):
     def _added_cost(self, prices: Prices) -> tuple[int, Cost]:
         """The number of images in `_added_sources`, and the cost of making them."""
         recipe, files, own = self.recipe, self.context.files["train"], self.context.annotations("train").labels
-        grid, vocabulary, cost = self.new_classifier.grid, self.context.vocabulary, Cost()
+        grid, cost = self.new_classifier.grid, Cost()
         swaps, _ = draw_sham_swaps(with_no_finding(own) == 1, recipe.sham_share, grid, recipe.seed)
         sources: list[tuple[int, Images]] = [(len(swaps), SwappedImages(files, swaps, grid))]
         for corpus in self.context.extra_corpora:
             paths = corpus.splits["train"]["image_path"][:]
             sources.append((len(paths), self.context.image_files(paths)))
             cost += len(paths) * prices.reading(sources[-1][1])
-        if recipe.planted_lesions:
-            planted = PlantedImages(files, own, vocabulary, min(SAMPLE, recipe.planted_lesions), grid)
-            sources.append((recipe.planted_lesions, planted))
-            cost += recipe.planted_lesions * prices.reading(planted)  # each is drawn twice
         cost = sum((count * prices.caching(images) for count, images in sources if len(images)), cost)
-        return sum(count for count, _ in sources), cost
+        return sum(count for count, _ in sources) + self.planting.count, cost
 
     def examples(self, split: str) -> Supervised:
         return Supervised.of(self.cache[split].images(), self.context.annotations(split), self.grid)
@@ -161,13 +159,10 @@ class DiscriminatorTraining(Stage):
         for number, (corpus, known) in enumerate(zip(self.context.extra_corpora, self._extra_annotations, strict=True)):
             images = self.context.image_files(corpus.splits["train"]["image_path"][:])
             sources[f"extra{number + 1}"] = Supervised.of(images, known, self.grid)
-        if recipe.planted_lesions:
-            planted = PlantedImages(
-                files, own, self.context.vocabulary, recipe.planted_lesions, classifier.grid, recipe.loader_workers
-            )
-            sources["planted"] = Supervised(planted, planted.labels, self.grid, regions=planted.regions)
         for name, each in sources.items():
             each.images = self.cache["train"].like_images(each.images, classifier, self._cache_path(name))
+        if self.planting.is_wanted:
+            sources["planted"] = self.planting.examples(self.grid)
         return {name: each for name, each in sources.items() if len(each)}
 
     def _as_tokens(self, name: str, source: Supervised, classifier: Classifier) -> Supervised:

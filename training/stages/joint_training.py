@@ -14,8 +14,10 @@ from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.reports.reading import read_findings
 from cofe.processing.vocabulary import Status
 from cofe.training.counterfactuals.averages import average_donors
+from cofe.training.counterfactuals.twins import REMOVE, removals
 from cofe.training.data.examples import TrainingStudies, ValidationImages
-from cofe.training.data.images import SwappedImages
+from cofe.training.data.images import Images, SwappedImages
+from cofe.training.data.twin_pairs import PairedStudies, pair_twins
 from cofe.training.models.assembly import build_collator, build_model
 from cofe.training.models.classifier import Classifier
 from cofe.training.models.lora import lora_inside
@@ -76,14 +78,24 @@ class JointTraining(MainTraining):
         )
         return TrainingStudies(studies, self.images(split), hinted, None, names_label, targets)
 
-    def _with_counterfactuals(self, classifier: Classifier) -> TrainingStudies:
-        train, flips, flipped = self.studies["train"], self.mining.flips(), None
-        if flips and self.recipe.counterfactual_weight:
-            swaps = [(train.position[flip.id], train.position[str(flip.negative_id)], flip.patches) for flip in flips]
-            swapped = SwappedImages(self.context.files["train"], swaps, classifier.grid)
-            flipped = self.discriminator.cache["train"].like_images(swapped, classifier, self.folder / self.scratch[1])
-        names_label = self.recipe.name_counterfactual_label
-        return TrainingStudies(train, self.images("train"), flips, flipped, names_label, self.decoder.targets)
+    def _with_counterfactuals(self, classifier: Classifier) -> TrainingStudies | PairedStudies:
+        recipe, train, flips, targets = self.recipe, self.studies["train"], self.mining.flips(), self.decoder.targets
+        swaps = [(train.position[flip.id], train.position[str(flip.negative_id)], flip.patches) for flip in flips]
+        flipped: Images = SwappedImages(self.context.files["train"], swaps, classifier.grid)
+        if recipe.counterfactual_weight or REMOVE in recipe.twins:
+            flipped = self.discriminator.cache["train"].like_images(flipped, classifier, self.folder / self.scratch[1])
+        negatives = flipped if recipe.counterfactual_weight else None
+        examples = TrainingStudies(
+            train, self.images("train"), flips, negatives, recipe.name_counterfactual_label, targets
+        )
+        if not recipe.twins:
+            return examples
+        planting = self.discriminator.planting
+        twins = [(row, planting.images, index) for index, row in enumerate(planting.rows)]
+        twins += [(row, flipped, index) for index, row in removals(flips, planting.maker.own, classifier.grid).items()]
+        pairs = pair_twins(twins, planting.maker, targets, self.context.vocabulary, recipe, self.context.labeler)
+        logger.log(logging.INFO if pairs else logging.WARNING, "%d of %d studies have a twin", len(pairs), len(train))
+        return PairedStudies(examples, pairs, has_negatives=bool(recipe.counterfactual_weight))
 
     def _starting_model(self, classifier: Classifier) -> CoFEForConditionalGeneration:
         if self.recipe.decoder_epochs:

@@ -17,6 +17,7 @@ from cofe.training.recipes.settings import (
     ModelSettings,
     SelectionSettings,
     TrainingSettings,
+    TwinSettings,
 )
 from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamps
@@ -57,6 +58,7 @@ class MainTraining(Stage):
             decoder_files(self.recipe) + file_stamps(self.recipe.text_encoder),
             *self.recipe.chosen(SelectionSettings),
             *self.extension.reads(),
+            *self.recipe.chosen(TwinSettings),
         )
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cofe.inference.processes import on_main_process
@@ -38,7 +38,8 @@ class Mining(Stage):
         return self.discriminator.digest, source
 
     def run(self) -> None:
-        mined = self.given() or self._mine()
+        mined, planting = self.given() or self._mine(), self.discriminator.planting
+        mined = replace(mined, twins={"train": planting.maker.shareable(planting.rows, mined.rows["train"])})
         self.save(lambda draft: write_splits(draft, mined))
         logger.info("Training split: %s", describe(summarize(mined.rows["train"])))
 
@@ -84,7 +85,9 @@ class Mining(Stage):
         )
         classifier, images = self.discriminator.classifier(), self.discriminator.cache["train"].images()
         grid, labeler = classifier.grid, self.context.labeler
-        miner = Miner(classifier, train, files, recipe)
+        # Cached states are in half precision, and would change what the paper's settings have mined so far.
+        states = images if recipe.negatives == "image" and images is not files else None
+        miner = Miner(classifier, train, files, recipe, states)
         rows = mine_split(miner, train, files, recipe.seed, self.checkpoints / "train", recipe.loader_workers)
         augmented = on_main_process(
             lambda: augment_splits(classifier, images, train, {"train": train}, recipe.seed, labeler)

@@ -5,12 +5,20 @@ import pytest
 from scipy import ndimage
 
 from cofe.processing.corpora.phantom_images import Anatomy
-from cofe.processing.errors import InputError
 from cofe.processing.radiographs import read_radiograph
-from cofe.processing.twins.lungs import find_lungs, resized
-from cofe.processing.twins.planting import PLANTABLE, plant
+from cofe.processing.twins.canvas import Canvas
+from cofe.processing.twins.lungs import SIDES, find_lungs, resized
+from cofe.processing.twins.planting import PAINTERS, paint
 
+PLANTABLE = tuple(PAINTERS)
 IN_THE_LUNG = [finding for finding in PLANTABLE if finding != "Support Devices"]
+
+
+def plant(pixels, finding, rng, side=None):
+    if (lungs := find_lungs(pixels)) is None:
+        return None
+    canvas = Canvas(pixels.astype(np.float32), lungs, side or SIDES[rng.integers(2)], rng)
+    return paint(pixels, canvas, finding, PAINTERS[finding])
 
 
 def phantom(seed):
@@ -98,17 +106,6 @@ def test_nothing_is_planted_where_there_are_no_lungs():
     ramp = np.tile(np.linspace(0, 1, 224), (224, 1))
     for pixels in (np.zeros((224, 224)), np.ones((224, 224)), rng.random((224, 224)), ramp, np.zeros((1, 1))):
         assert plant(pixels, "Lung Lesion", rng) is None
-
-
-def test_bad_arguments_are_named():
-    pixels, rng = phantom(0)[0], np.random.default_rng(0)
-    with pytest.raises(InputError, match="'Edema' cannot be planted"):
-        plant(pixels, "Edema", rng)
-    with pytest.raises(InputError, match="'bilateral' is not a side"):
-        plant(pixels, "Granuloma", rng, "bilateral")
-    for bad in (pixels * 255, pixels * np.nan, pixels[None], pixels.astype(np.uint8)):
-        with pytest.raises(InputError, match="floats from 0 to 1"):
-            plant(bad, "Granuloma", rng)
 
 
 def test_real_radiographs_take_every_finding(real_data):
