@@ -25,6 +25,7 @@ from cofe.training.data.studies import Studies
 from cofe.training.runs.fingerprints import fingerprint
 
 PLANT, MOVE, REMOVE = KINDS = ("plant", "move", "remove")
+_REDRAWN_SIZE = 0.5
 _BOX_TOLERANCE = 0.03  # of the image; libraries' versions differ in their rounding
 
 
@@ -109,10 +110,12 @@ class TwinMaker:
         elif row.kind == PLANT:
             sham = Planter(start.study).sham(twin, row.seed or 0)
         else:
-            planter = Planter(start.study)
-            lesion = (row.finding, PAINTERS[row.finding], OTHER_SIDE[str(row.side)], None)
-            start = planter.plant(*lesion, row.seed or 0) or start
-            sham = planter.plant(*lesion, [row.seed or 0, 1]) or start
+            planter, lesion = Planter(start.study), (row.finding, PAINTERS[row.finding], OTHER_SIDE[str(row.side)])
+            start = planter.plant(*lesion, None, row.seed or 0) or start
+            sham = planter.plant(*lesion, _REDRAWN_SIZE, row.seed or 0) or start
+            # A device has no size, and a lesion of another size may reach into another zone.
+            if sham.zone != start.zone or sham.boxes == start.boxes:
+                sham = Planter(start.study).sham(start, row.seed or 0)
         return _told(start, reports[0]), _told(twin, reports[1]), _told(sham, reports[0])
 
     def _swapped(self, study: Study, row: TwinRow, donor: str | None) -> Twin:
