@@ -23,7 +23,7 @@ def evaluate_model(
     trust_remote_code: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Generate for `split` of a corpus or prepared data, and return what metrics.json holds.
+    """Score `model` on `split` of a corpus or prepared data, and return what metrics.json holds.
 
     `model`, `prompt`, `max_new_tokens` and `trust_remote_code` are as for `generate_reports`.
     `out` is a new folder for predictions.csv and metrics.json. The `options` are those of `score_reports`, but for

@@ -29,7 +29,10 @@ def generate_reports(
     indication: str = "",
     **generation: Any,
 ) -> Iterator[Any]:
-    """For each image, also in folders: its `path`, and an `error` or `report`, `findings`, `diagnosed`, `warnings`.
+    """Write a report for each image or study, and yield what `cofe generate --json` prints.
+
+    Each result has a `path`, and either an `error` or a `report` with `findings`, `diagnosed` and `warnings`.
+    `paths` may name folders.
 
     A CoFE model adds `observations`, `points` and `untrained_findings`, as its `observe` gives them.
 

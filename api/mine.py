@@ -31,7 +31,7 @@ def mine(
     flip_margin: float = FLIP_MARGIN,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Mine `splits` of `data` with the discriminator of `model`, write them to `out`, and return their figures.
+    """Search `splits` of `data` for counterfactuals with `model`, write them to `out`, and return their figures.
 
     `settings` are a recipe's `negatives`, `bank_size` and `max_searches`, the last for each split. `ids_only` leaves
     out images and reports. After an interruption, the same call carries on.

@@ -63,5 +63,5 @@ def train(
 
 
 def demo(out: str | Path = "runs/demo", **settings: Any) -> dict[str, Any]:
-    """The whole pipeline on phantoms, offline."""
+    """Train and score a small model on drawn chests, offline."""
     return train("demo", out=out, **settings)

@@ -12,7 +12,9 @@ FORMAT_VERSION = 1
 
 
 def score_reports(predictions: Sequence[str], references: Sequence[str], **options: Any) -> dict[str, Any]:
-    """Text and clinical scores with 95% intervals, as metrics.json holds them. The `options` follow.
+    """Score a list of reports against their references, and return what metrics.json holds.
+
+    The `options` follow.
 
     Args:
         ids: one per reference; needed to look references up in `reference_labels`.

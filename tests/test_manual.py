@@ -11,6 +11,7 @@ import new_python
 import numpy as np
 import openpyxl
 import pytest
+import reference
 from corpus_files import put, put_table
 from radiograph_files import deepen, dicom, picture
 from small_models import QUICK_RUN, QUICK_VANILLA, phantoms
@@ -68,6 +69,10 @@ def test_named_source_files_exist(page):
     folders = "modeling_cofe|processing|training|evaluation|model_cards|inference|api|tests|benchmarks|examples|\\.ci"
     for name in re.findall(rf"(?<![\w/])(?:{folders})/[\w/.-]*\w", page.read_text()):
         assert (manual.ROOT / name).exists(), name
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.text(), "remake it with `python tests/support/reference.py`"
 
 
 def test_the_example_recipe_and_plan_load(tmp_path):

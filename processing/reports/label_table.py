@@ -36,7 +36,9 @@ def label_table(
     sides: bool = False,
     explain: bool = False,
 ) -> Labels:
-    """Write `table` to the CSV file `out` with a column for each class, and return the `Status` codes [rows, classes].
+    """Label the reports in `table`, and write it to the CSV file `out` with a column for each class.
+
+    Returns the `Status` codes [rows, classes].
 
     Several names in `column` are read together as one report. `vocabulary` is "chexpert", "extended" or a YAML file.
     `sides` adds `FINDING side` after each finding, and `explain` a column of the deciding words.

@@ -9,7 +9,7 @@ from cofe.processing.reports.rule_labeler import RuleLabeler
 
 
 def load_labeler(spec: Labeler | str | Path = "rules") -> Labeler:
-    """The labeler that `spec` names, or is.
+    """Load a labeler, which reads the findings in reports. `spec` is its name or its file.
 
     - `rules`, or a vocabulary (`.yaml`) that extends it
     - `chexbert`, `chexbert:org/repo[/file]` on the Hub, or a checkpoint (`.pth`, `.pt`, `.bin`, `.safetensors`)

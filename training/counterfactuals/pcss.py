@@ -95,7 +95,7 @@ def intervene_apart(sentences: Sequence[Sentence], prototypes: Tensor, chosen: i
 
 
 class PCSS:
-    """`pcss(features, report, rng)` gives the features and report of a `share` of the samples an intervention.
+    """`pcss(features, report, rng)` hides a finding in the features and the report, in up to a `share` of calls.
 
     Args:
         prototypes: [13, positions], from `learn_prototypes`.

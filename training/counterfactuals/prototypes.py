@@ -20,7 +20,7 @@ _STEPS, _BATCH, _LEARNING_RATE = 300, 64, 0.03
 def learn_prototypes(
     features: Tensor, labels: Tensor | np.ndarray, threshold: float = PAPER_THRESHOLD, seed: int = 0
 ) -> Tensor:
-    """The prototype matrix, boolean [13, positions].
+    """Learn which positions of an image show each finding, for `PCSS`. Returns a boolean [13, positions].
 
     features: [studies, positions, width], from a frozen encoder, with no class token. labels: [studies, 13 or 14], in
     the order of cofe.CLASSES, 1 or true where the finding is present.

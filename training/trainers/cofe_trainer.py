@@ -16,7 +16,7 @@ _KEY_INPUTS = ("text_input_ids", "text_attention_mask", "pixel_values", "image_s
 
 
 class CoFETrainer(SafePushing, StageTrainer):
-    """Computes Eq. 8 over a whole optimizer step, however it is divided, and evaluates by greedy generation.
+    """Computes CoFE's loss (Eq. 8) over a whole optimizer step, however it is divided, and evaluates greedily.
 
     Each study is contrasted with all those of its step, in every process and accumulated batch. The momentum encoders
     and the queue move after the step. `compute_metrics` gets the generated token ids as `predictions`, in the order of
