@@ -183,4 +183,5 @@ def _shown(model: CoFEReportModel, study: Study, prediction: Prediction) -> Show
 
 def _in_words(sides: dict[str, str | None]) -> str:
     places = {None: "", "left": " on the left", "right": " on the right", "bilateral": " on both sides"}
-    return listed(named(finding) + places[side] for finding, side in sides.items()) if sides else "no finding"
+    ordered = sorted(sides.items(), key=lambda each: not each[1])  # a side at the end would seem to cover them all
+    return listed(named(finding) + places[side] for finding, side in ordered) or "no finding"

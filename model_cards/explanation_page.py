@@ -1,7 +1,6 @@
 """An explanation in plain words, and the page that `cofe explain` writes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from PIL import Image
 
 from cofe.inference.cofe_model import Edits
 from cofe.model_cards.pages import render
+from cofe.model_cards.plain_words import listed, model_name
 from cofe.processing.reports.reading import vocabulary_labeler
 from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.vocabulary import Vocabulary
@@ -24,8 +24,7 @@ _EDITS = {
 
 def render_explanation(name: str, original: np.ndarray, edits: Edits, result: dict[str, Any], model: str = "") -> str:
     """`original` is [height, width] in 0..1. `name` is the image's, and `model` the model's, if it has one."""
-    model = Path(model).name if Path(model).is_absolute() else model  # a page is passed on; a home folder is private
-    name, model = (text.encode(errors="replace").decode() for text in (name, model))
+    name, model = name.encode(errors="replace").decode(), model_name(model)
     shown = shown_explanation(original, edits, result)
     return render("explanation.html.jinja", name=name, model=model, overview=overview(result), shown=shown)
 
@@ -61,9 +60,9 @@ def overview(result: dict[str, Any]) -> str:
     """What the model sees in the image, and which of that is left unexplained."""
     finding, seen = result["finding"], result["diagnosed_findings"]
     explained = [region["finding"] for region in result["regions"]]
-    others = _listed([name for name in seen if name not in explained])
+    others = listed([name for name in seen if name not in explained])
     if explained:
-        said = f"The model sees {_listed(explained)}."
+        said = f"The model sees {listed(explained)}."
     elif finding in result["untrained_findings"]:
         said = f"{finding} is unknown to this model, which saw no case of it, so there is nothing to explain."
     elif not seen:
@@ -82,7 +81,7 @@ def in_words(region: dict[str, Any]) -> list[str]:
     elif is_gone_in_control:
         doubt = "An edit elsewhere removes the finding too, so this region may not be the reason for it."
     elif region["stray_findings"]:
-        doubt = f"The finding depends on this region, but the edit also brings in {_listed(region['stray_findings'])}."
+        doubt = f"The finding depends on this region, but the edit also brings in {listed(region['stray_findings'])}."
     elif region["confidence"] == "medium":
         doubt = "The finding seems to depend on this region, but the two edits give nearly the same probability."
     else:
@@ -121,10 +120,6 @@ def outline(patches: Sequence[int], grid: int) -> str:
 
 def _is_gone(region: dict[str, Any]) -> list[bool]:
     return [region[f"probability_{key}"] <= region["threshold"] for key in ("after", "control")]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def _resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

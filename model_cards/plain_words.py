@@ -1,6 +1,7 @@
-"""Findings and corpora as a sentence names them."""
+"""Findings, corpora and models as a sentence names them."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 _NAMES = {
     "Enlarged Cardiomediastinum": "a widened mediastinum",
@@ -29,6 +30,11 @@ def corpus_name(name: str) -> str:
     return "phantoms (drawn chests, not real patients)" if name == "phantoms" else f"the corpus “{name}”"
 
 
+def model_name(source: str) -> str:
+    """A page is passed on, and a home folder is private."""
+    return (Path(source).name if Path(source).is_absolute() else source).encode(errors="replace").decode()
+
+
 def listed(phrases: Iterable[str], conjunction: str = "and") -> str:
-    *others, last = phrases
+    *others, last = list(phrases) or [""]
     return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -75,8 +75,8 @@ def explained(result: dict[str, Any]) -> list[str]:
     sentences = [_MEANINGS[result["verdict"]]]
     if plant["n"]:
         sentences.append(
-            f"It named {counted(plant)} drawn lesions. Given a harmless edit instead, it named such a "
-            f"lesion in {counted(plant, 'sham_rate')}."
+            f"It named {counted(plant)} drawn lesions{', and missed the rest' * (plant['rate'] < 1)}. Given a harmless "
+            f"edit instead, it named such a lesion in {counted(plant, 'sham_rate')}."
         )
     if plant["held_out"]["n"]:
         sentences.append(f"Of the kinds of drawing that cofe never trains on, it named {counted(plant['held_out'])}.")

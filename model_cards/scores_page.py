@@ -21,8 +21,8 @@ def answer(metrics: dict[str, Any]) -> tuple[bool, list[str]]:
     scored = [metric for metric in _WORDING if metrics[metric] is not None]
     won = sum(map(wins, scored))
     wording = (
-        f"On wording, it beats a guess that never looks at the image in {won or 'none'} of the {len(scored)} text "
-        "scores. Those mostly reward stock phrases, whatever the image shows."
+        f"On wording, it beats the best guess that never looks at the image in {won or 'none'} of the {len(scored)} "
+        "text scores. Those mostly reward stock phrases, whatever the image shows."
     )
     if not metrics.get("per_finding"):
         return won == len(scored), [
@@ -57,7 +57,7 @@ def by_finding(metrics: dict[str, Any]) -> terminal.Rows:
 
 def unstated(metrics: dict[str, Any]) -> str:
     names = [name for name, counts in metrics["per_finding"].items() if not counts["support"] + counts["predicted"]]
-    return listed(names, "or") if names else ""
+    return listed(names, "or")
 
 
 def with_cases(rows: terminal.Rows) -> terminal.Rows:
