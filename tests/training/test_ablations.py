@@ -44,6 +44,9 @@ def test_rows_share_stages_match_a_plain_run_and_are_not_redone(tmp_path, caplog
     assert caplog.messages.count("Pre-training the discriminator") == 1
     assert caplog.messages.count("Pre-training the decoder") == 2
     assert caplog.messages.count("Joint training") == 3
+    assert (tmp_path / "out/runs/a-b-seed3/data/cofe_data.json").samefile(
+        tmp_path / "out/runs/full-seed3/data/cofe_data.json"
+    )
     assert json.loads((tmp_path / "out/ablation.json").read_text()) == results
     parts = {"row": results["rows"][1], "difference": results["rows"][1]["differences"]["ce_findings_f1"]}
     inner = [f"{name}: {key}" for name, part in parts.items() for key in part]
@@ -173,6 +176,7 @@ def test_each_shipped_plan_loads_with_several_seeds(plan):
             },
             "same model as 'a'",
         ),
+        ({"rows": [{"name": "a"}, {"name": "b", "settings": {"use_lateral": True}}]}, "other phantoms"),
         ({"rows": [{"name": "a"}], "format_version": 2}, "upgrade"),
     ],
 )

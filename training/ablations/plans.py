@@ -81,6 +81,11 @@ def load_plan(plan: str | Path, settings: Mapping[str, Any]) -> list[Row]:
                     "its settings do not matter; change one that the run reads"
                 )
         rows.append(row)
+    firsts = [row.recipes[seeds[0]] for row in rows]
+    if len({each.use_lateral or each.use_indication for each in firsts if each.data is None and each.phantoms}) > 1:
+        raise InputError(
+            f"{path}: only some rows use a lateral or an indication, and those would draw other phantoms; add --data"
+        )
     return rows
 
 

@@ -12,6 +12,7 @@ from cofe.evaluation.resampling import number_patients
 from cofe.evaluation.variants import BoxedImages, VariantScores
 from cofe.inference.processes import on_main_process
 from cofe.model_cards.ablation_table import draw_ablation, write_ablation
+from cofe.processing.corpora.storage import is_prepared
 from cofe.processing.errors import InputError
 from cofe.processing.files.formats import read_record
 from cofe.processing.files.outputs import staged, write_json, write_text
@@ -22,7 +23,7 @@ from cofe.training.ablations.pointing import BoxedCache, Pointing, boxed_images
 from cofe.training.pipeline import Pipeline
 from cofe.training.recipes.recipe import Recipe
 from cofe.training.runs.context import RunContext, opened_run
-from cofe.training.runs.corpus import load_extra_data
+from cofe.training.runs.corpus import drawn_phantoms, load_extra_data
 from cofe.training.runs.devices import start_processes, warn_without_gpu
 from cofe.training.runs.folder import RECORD, RunFolder, StageRecord, link_tree
 
@@ -66,17 +67,34 @@ def run_plan(name: str, rows: list[Row], folder: Path, settings: Collection[str]
         warn_without_gpu("This plan's recipe")
     start_processes()
     on_main_process(lambda: _claim(folder))
-    scores = None
+    scores, first = None, None
     # Seed by seed, so that an ablation that is cut short has every row.
     runs = [(row, seed) for seed in seeds for row in rows]
     for number, (row, seed) in enumerate(runs, 1):
         logger.info("Run %d of %d: %s, seed %d", number, len(runs), row.name, seed)
         with opened_run(row.recipes[seed], SharingFolder(folder / "runs" / row.folder(seed))) as context:
+            first = first or context
+            if first is not context:
+                _take_data(first, context)
             pipeline = Pipeline(context, settings)
             scores = scores or _new_scores(context, [each.recipes[seed] for each in rows], folder)
             predictions, points = pipeline.predict(), _points(pipeline, scores.boxed)
         results = on_main_process(partial(add, scores, row, seed, predictions, points))
     return results
+
+
+def _take_data(first: RunContext, context: RunContext) -> None:
+    """All rows have the same data, so it is read and labelled once for each command, and not for each run."""
+    if context.recipe.data is None:
+        drawn_phantoms(context.recipe, context.folder, context.folder)
+    if context.recipe.data is None or not is_prepared(context.recipe.data):
+        on_main_process(lambda: _link(first.folder / "data", context.folder / "data"))
+    context.corpus = first.corpus
+
+
+def _link(source: Path, target: Path) -> None:
+    with staged(target, replace=True) as draft:
+        link_tree(source, draft)
 
 
 def _new_scores(context: RunContext, recipes: list[Recipe], folder: Path) -> VariantScores:
@@ -127,5 +145,4 @@ class SharingFolder(RunFolder):
 
     def _take(self, stage: StageRecord, source: Path) -> None:
         for output in stage.outputs:
-            with staged(self / output, replace=True) as draft:
-                link_tree(source / output, draft)
+            _link(source / output, self / output)

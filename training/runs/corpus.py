@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 def load_run_data(recipe: Recipe, folder: RunFolder, drafts: RunFolder) -> Corpus:
     """It is written to `drafts`, which but for a dry run is `folder`."""
-    source: str | Path = _phantoms(recipe, folder, drafts) if recipe.data is None else recipe.data
+    source: str | Path = drawn_phantoms(recipe, folder, drafts) if recipe.data is None else recipe.data
     options = recipe.model_dump(include=set(ReadingSettings.model_fields), exclude_defaults=True)
     if is_prepared(source):
         if options:
@@ -68,7 +68,7 @@ def load_extra_data(recipe: Recipe, folder: RunFolder, vocabulary: Vocabulary) -
     return corpora
 
 
-def _phantoms(recipe: Recipe, folder: RunFolder, drafts: RunFolder) -> Path:
+def drawn_phantoms(recipe: Recipe, folder: RunFolder, drafts: RunFolder) -> Path:
     # The seed is fixed, as a real corpus is, so that runs with different seeds are scored on the same studies.
     options: dict[str, Any] = {
         "count": recipe.phantoms,
