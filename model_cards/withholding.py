@@ -3,6 +3,7 @@
 from typing import Any
 
 from cofe.evaluation.resampling import TIE
+from cofe.evaluation.verdict import beats_none
 from cofe.evaluation.withholding import JUDGED_SHARE, MEASURES
 from cofe.inference.review import REASONS
 
@@ -14,6 +15,8 @@ def review_sentences(metrics: dict[str, Any]) -> list[str]:
         return []
     counts = [f"{REASONS[name].lower()} ({count})" for name, count in review["reasons"].items() if count]
     sentences = [f"{review['flagged']} of {metrics['n']} reports need review{': ' * bool(counts)}{'; '.join(counts)}."]
+    if "verdict" in metrics and beats_none(metrics):
+        sentences.append("Beside that, every report is flagged because the model beat no baseline.")
     if review["withheld"]:
         whole, kept = (next(row for row in review["withheld"] if row["share"] == at) for at in (0, JUDGED_SHARE))
         exact, f1, normal = (_change(whole, kept, measure) for measure in MEASURES)
