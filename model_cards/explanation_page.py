@@ -8,7 +8,7 @@ from PIL import Image
 
 from cofe.inference.cofe_model import Edits
 from cofe.model_cards.pages import render
-from cofe.model_cards.plain_words import listed, model_name
+from cofe.model_cards.plain_words import listed, model_name, named
 from cofe.processing.reports.reading import vocabulary_labeler
 from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.vocabulary import Vocabulary
@@ -37,6 +37,7 @@ def shown_explanation(original: np.ndarray, edits: Edits, result: dict[str, Any]
             "region": region,
             "pictures": [_resized(each, original.shape[::-1]) for each in pictures],
             "outlines": [outline(region[key], grid) for key in ("patches", "control_patches")],
+            "name": named(region["finding"]),
             "is_gone": _is_gone(region),
             "words": in_words(region),
             "percents": percents(region),
@@ -60,28 +61,28 @@ def overview(result: dict[str, Any]) -> str:
     """What the model sees in the image, and which of that is left unexplained."""
     finding, seen = result["finding"], result["diagnosed_findings"]
     explained = [region["finding"] for region in result["regions"]]
-    others = listed([name for name in seen if name not in explained])
+    others = _listed([name for name in seen if name not in explained])
     if explained:
-        said = f"The model sees {listed(explained)}."
+        said = f"The model sees {_listed(explained)}."
     elif finding in result["untrained_findings"]:
         said = f"{finding} is unknown to this model, which saw no case of it, so there is nothing to explain."
     elif not seen:
         said = "The model sees no finding in this image, so there is nothing to explain."
     else:
-        said = f"The model does not see {finding} in this image, so there is nothing to explain."
+        said = f"The model does not see {named(finding)} in this image, so there is nothing to explain."
     return f"{said} It {'also sees' if explained else 'does see'} {others}, not explained here." if others else said
 
 
 def in_words(region: dict[str, Any]) -> list[str]:
     """What came of the edit, what came of the control, and how far to trust the region."""
-    finding, percent = region["finding"], percents(region)
+    finding, percent = named(region["finding"]), percents(region)
     is_gone, is_gone_in_control = _is_gone(region)
     if not is_gone:
         doubt = "The model points at this region, but the test does not confirm that the finding depends on it."
     elif is_gone_in_control:
         doubt = "An edit elsewhere removes the finding too, so this region may not be the reason for it."
     elif region["stray_findings"]:
-        doubt = f"The finding depends on this region, but the edit also brings in {listed(region['stray_findings'])}."
+        doubt = f"The finding depends on this region, but the edit also brings in {_listed(region['stray_findings'])}."
     elif region["confidence"] == "medium":
         doubt = "The finding seems to depend on this region, but the two edits give nearly the same probability."
     else:
@@ -120,6 +121,10 @@ def outline(patches: Sequence[int], grid: int) -> str:
 
 def _is_gone(region: dict[str, Any]) -> list[bool]:
     return [region[f"probability_{key}"] <= region["threshold"] for key in ("after", "control")]
+
+
+def _listed(findings: Sequence[str]) -> str:
+    return listed(map(named, findings)) if findings else ""
 
 
 def _resized(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

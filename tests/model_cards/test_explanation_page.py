@@ -10,6 +10,7 @@ from PIL import Image
 import cofe
 from cofe.cli.main import main
 from cofe.model_cards.explanation_page import in_words, marked_sentences, outline
+from cofe.model_cards.plain_words import named
 from cofe.processing.corpora.phantoms import draw_phantom
 from cofe.processing.vocabulary import CHEXPERT
 
@@ -36,7 +37,7 @@ def test_the_page_explains_every_finding_on_a_dark_phone(phantom_run, tmp_path):
     with opened(file.as_uri(), viewport={"width": 390, "height": 800}, color_scheme="dark") as (page, elsewhere):
         text, first = page.inner_text("body"), page.locator(".answer").first.inner_text()
         assert image.name in page.inner_text("h1")
-        assert all(name in first for name in (*seen, f"The model {phantom_run.name} "))
+        assert all(name in first for name in (*map(named, seen), f"The model {phantom_run.name} "))
         assert not re.search("sham|donor|flip|counterfactual|patch", text, re.IGNORECASE)
         for region, part in zip(result["regions"], page.locator(".edits").all(), strict=True):
             assert all(sentence in text for sentence in in_words(region))
@@ -64,8 +65,8 @@ def test_the_page_explains_every_finding_on_a_dark_phone(phantom_run, tmp_path):
 @pytest.mark.parametrize(
     ("finding", "words"),
     [
-        ("support_devices", "The model sees Support Devices. It also sees .*Pleural Effusion.*no longer sees Support"),
-        ("Pneumothorax", "does not see Pneumothorax in this image.* It does see .*Support Devices"),
+        ("support_devices", "sees a tube or device. It also sees .*a pleural effusion.*no longer sees a tube"),
+        ("Pneumothorax", "does not see a pneumothorax in this image.* It does see .*a tube or device"),
         ("Fracture", "Fracture is unknown to this model"),
     ],
 )
@@ -84,10 +85,10 @@ def test_a_page_with_another_patients_image_says_so(phantom_run, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({}, "no longer sees Edema.*from 90% to 10%.*it is 80%.*high"),
-        ({"probability_after": 0.6, "confidence": "low"}, "still sees Edema.*low.*does not confirm"),
+        ({}, "no longer sees edema.*from 90% to 10%.*it is 80%.*high"),
+        ({"probability_after": 0.6, "confidence": "low"}, "still sees edema.*low.*does not confirm"),
         ({"probability_control": 0.2, "confidence": "low"}, "no longer.*low.*removes the finding too"),
-        ({"stray_findings": ["Fracture"], "confidence": "medium"}, "also brings in Fracture"),
+        ({"stray_findings": ["Fracture"], "confidence": "medium"}, "also brings in a fracture"),
         ({"probability_after": 0.497, "confidence": "medium"}, r"to 49\.7%.*above 50\.0%.*nearly the same"),
     ],
 )
