@@ -1,9 +1,10 @@
 """Finds English sentences that a decoder has spliced from parts of others, or of words. It is no grammar."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from cofe.processing.reports.languages import looks_english
 from cofe.processing.vocabulary import Vocabulary
@@ -58,7 +59,7 @@ def _own_words(vocabulary: Vocabulary) -> set[str]:
 
 
 @cache
-def _dictionary() -> Container[str]:
+def _dictionary() -> Any:
     from spellchecker import SpellChecker
 
     return SpellChecker(language="en")
