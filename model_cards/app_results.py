@@ -138,9 +138,9 @@ def _planted(model: CoFEReportModel, study: Study, drawing: Drawing) -> str:
     before, after = (_shown(model, *pair) for pair in zip(studies, model.generate(studies), strict=True))
     gained = {name: at for name, at in after.sides.items() if name not in before.sides and name != finding}
     lost = {name: at for name, at in before.sides.items() if name not in after.sides}
-    was, now = before.sides.get(finding, False), after.sides.get(finding, False)
-    is_followed = now is not False and now != was and (side is None or now in (side, "bilateral"))
-    if now is False:
+    was, now = before.sides.get(finding, "unstated"), after.sides.get(finding, "unstated")
+    is_followed = now not in ("unstated", was) and (side is None or now in (side, "bilateral"))
+    if now == "unstated":
         outcome = "The report misses it."
     elif now == was:
         outcome = f"The report already stated {_in_words({finding: now})}, and still does."
