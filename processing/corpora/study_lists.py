@@ -80,7 +80,10 @@ def _of_table(path: Path) -> list[ListedStudy]:
         {role: unless_missing(row.get(columns.get(role, ""), "")).strip() for role in _COLUMNS} for row in table.rows
     ]
     written = [file for row in rows for file in image_paths_in(row["image"])]
-    locate = image_locator(written, path.absolute().parent, None)
+    try:
+        locate = image_locator(written, path.absolute().parent, None)
+    except InputError as error:  # the cure that it names is a flag of `cofe prepare`
+        raise InputError(f"{str(error).rpartition(';')[0]}; start the paths from the table's folder") from None
     groups = defaultdict(list)
     for row, line in zip(rows, table.line_numbers, strict=True):
         groups[identifier(row["id"]) or [*image_paths_in(row["image"]), f"line {line}"][0]].append(row)

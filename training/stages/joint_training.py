@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 _LOGS_AN_EPOCH = 4
 _MOST_STEPS_A_LOG = 200
-_SEEN_FOR_DONORS = 1000  # studies, roughly
+_SEEN_FOR_DONORS, _EXAMPLES_TO_TIME = 1000, 160  # studies
 
 
 @dataclass(eq=False)
@@ -61,13 +61,19 @@ class JointTraining(MainTraining):
     def cost(self, prices: Prices) -> Cost:
         recipe, processor, train = self.recipe, self.decoder.processor, self.studies["train"]
         model = build_model(recipe, self.discriminator.new_classifier, processor, donors={})
-        examples = TrainingStudies(train, prices.images, targets=self.decoder.targets_to_time(prices))
+        studies = TrainingStudies(train, prices.images, targets=self.decoder.targets_to_time(prices))
+        # About half the examples have a twin, and a tenth a mined counterfactual. The encoder reads those too.
+        every = 2 if recipe.twins else 10
+        pair = {"counterfactual": prices.inputs[0]} if recipe.counterfactual_weight else {}
+        examples = [studies[row] | ({} if row % every else pair) for row in range(min(len(train), _EXAMPLES_TO_TIME))]
         arguments, collator = self.arguments(), build_collator(model, processor, recipe)
         trainer_class = self.extension.trainer_over(_trainer_class(arguments.world_size))
         with lora_inside(model, recipe):
-            training = prices.training(model, arguments, collator, examples, None, trainer_class)
-        donors = min(len(train), _SEEN_FOR_DONORS) * prices.encoding
-        return donors + training + self.validation_cost(prices)
+            training = prices.training(model, arguments, collator, examples, len(train), trainer_class)
+        images = min(len(train), _SEEN_FOR_DONORS) * prices.encoding
+        if prices.is_cached and self.mining.is_wanted:  # the half of the searches that flip, roughly
+            images += self.mining.searches / 2 * (prices.later_reading + prices.frozen_pass)
+        return images + training + self.validation_cost(prices)
 
     def examples(self, split: str) -> TrainingStudies:
         hinted = self.mining.flips() if self.recipe.prompt == "paper" else []

@@ -50,10 +50,13 @@ class Mining(Stage):
         recipe, train, grid = self.recipe, self.studies["train"], self.discriminator.new_classifier.grid
         if recipe.counterfactuals is not None:
             return Cost()
-        searches = min(train.labels.sum(), recipe.max_searches or math.inf)
         # How soon a search ends depends on what the discriminator will have learned. This takes half way.
         tries = {"raster": patch_limit(recipe.max_patch_share, grid), "single": grid**2}.get(recipe.search, 0) / 2
-        return float(searches) * (_PASSES_A_SEARCH + tries) * prices.whole_pass + len(train) * prices.encoding
+        return self.searches * (_PASSES_A_SEARCH + tries) * prices.whole_pass + len(train) * prices.encoding
+
+    @property
+    def searches(self) -> float:
+        return float(min(self.studies["train"].labels.sum(), self.recipe.max_searches or math.inf))
 
     @property
     def is_wanted(self) -> bool:
