@@ -286,4 +286,8 @@ def test_real_openi_frontal_images_are_found_by_pixels(real_data, tmp_path, out)
         right = sum(is_frontal.get(chosen.get(study_id), False) for study_id in rows["id"])
         print(f"{split}: a frontal image for {right} of {len(rows)}; {result.summary['splits'][split]} kept")
         assert right >= 0.98 * len(rows)
+    taken = [is_frontal[Path(path).stem] for path in result.column("lateral_path").values() if path]
+    marked = sum(map(bool, truth.column("lateral_path").values()))
+    print(f"{marked} studies have a lateral; {taken.count(False)} got one, and {sum(taken)} a frontal in its place")
+    assert taken.count(False) >= 0.9 * marked and sum(taken) <= 0.02 * marked
     assert all(row["report"] == truth.rows[key]["report"] for key, row in result.rows.items() if key in truth.rows)
