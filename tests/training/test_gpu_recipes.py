@@ -200,19 +200,23 @@ def put_mimic(folder, count):
         reports[f"{name}.txt"] = "   FINAL REPORT\n " + "\n \n ".join(sections)
         splits.append([image, study, subject, {0: "validate", 1: "test"}.get(number % 8, "train")])
         views.append([image, "PA"])
+        if number % 3:
+            put(folder / name / f"{image}-side.jpg", picture(phantom.pixels.T.copy(), "JPEG"))
+            splits.append([f"{image}-side", *splits[-1][1:]])
+            views.append([f"{image}-side", "LATERAL"])
     put_table(folder / "mimic-cxr-2.0.0-split.csv.gz", splits)
     put_table(folder / "mimic-cxr-2.0.0-metadata.csv.gz", views)
     put_archive(folder / "mimic-cxr-reports.zip", reports)
     return folder
 
 
-def miner_that_can_flip(classifier, train, files, recipe):
+def miner_that_can_flip(classifier, train, files, *others):
     """A stand-in learns nothing from so few studies, so it is made to see one finding, and only just."""
     label = train.labels[:, :-1].sum(axis=0).argmax()
     images = torch.stack([files[study] for study in np.flatnonzero(train.labels[:, label])])
     thresholds = classifier.discriminator.thresholds.fill_(99)
     thresholds[label] = classifier.eval()(images.to(thresholds.device))["logits"][:, label].max().item() - 1e-5
-    return Miner(classifier, train, files, recipe)
+    return Miner(classifier, train, files, *others)
 
 
 @pytest.mark.slow
@@ -230,7 +234,7 @@ def test_every_stage_runs_on_a_mimic_shaped_corpus(name, originals, tmp_path, mo
         stages |= {"discriminator", "counterfactuals"}
     if name.endswith("-gpu"):
         less |= {"planted_lesions": 8, "decoder_epochs": 1}
-        stages |= {"visual tokens", "decoder"}
+        stages |= {"visual tokens", "decoder", "lateral and indication"}
     run = tmp_path / "run"
     metrics = cofe.train(name, put_mimic(tmp_path / "mimic", 32), out=run, **less)
 
