@@ -21,7 +21,7 @@ def beside_base(
     scorer = Scorer(references, **options, meteor=False)
     systems = scorer.score({"adapted": reports, "base": base_reports})
     gaps = differences(*systems.values())
-    scores = {
+    scores: dict[str, dict[str, Any]] = {
         metric: {name: system.figures[metric] for name, system in systems.items()} | gaps[metric]
         for metric in _SHOWN
         if metric in gaps

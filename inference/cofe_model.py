@@ -53,7 +53,7 @@ class CoFEReportModel(ReportModel):
         predictions = self.write(self._pixels(frontals), embed=embed, **self.evidence(studies), **generation)
         return list(map(Prediction.of_image, predictions, frontals))
 
-    def evidence(self, studies: Sequence[Study]) -> dict[str, Tensor]:
+    def evidence(self, studies: Sequence[Study]) -> dict[str, Any]:
         """What their laterals and indications say, as an argument for `write`; empty if it reads none of them."""
         processor, arrays = self.processor, {}
         if self.takes_lateral and any(study.has_lateral for study in studies):

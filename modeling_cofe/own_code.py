@@ -94,7 +94,7 @@ def _add_sources(part: str, kinds: Sequence[type], files: dict[str, bytes]) -> l
             module, files[f"{part}.py"] = part, _definitions(path.read_text(encoding="utf-8"), in_script).encode()
         else:
             module = path.stem
-            files |= {each.name: each.read_bytes() for each in map(Path, [path, *get_relative_import_files(path)])}
+            files |= {each.name: each.read_bytes() for each in (path, *map(Path, get_relative_import_files(path)))}
         references.append(_checked(f"{module}.{kind.__name__}", _REFERENCE))
     return references
 

@@ -34,7 +34,7 @@ def lateral_pixel_values(laterals: Sequence[Any], image_processor: CoFEImageProc
     pixels = np.zeros((len(laterals), 3, image_processor.size, image_processor.size), np.float32)
     for row, lateral in zip(pixels, laterals, strict=True):
         if lateral is not None:  # read first, or it would be warned of as not being frontal
-            row[:] = image_processor(image_processor.read(lateral))["pixel_values"][0]
+            row[:] = image_processor.preprocess(image_processor.read(lateral))["pixel_values"][0]
     return pixels
 
 

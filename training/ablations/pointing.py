@@ -82,11 +82,11 @@ class Pointing(Stage):
             return [each.points for each in model.write(batch, max_new_tokens=1, num_beams=1)]
 
         batches = shared_map(point, in_batches(range(len(images)), 32), "Pointing", read, self.recipe.loader_workers)
-        points = [each for batch in batches for each in batch]
+        points = [each for batch in batches for each in batch if each is not None]
         known = {
             finding: [each[column].tolist() for each in points]
             for column, finding in enumerate(model.vocabulary.findings)
-            if points[0] is not None and finding not in model.untrained_findings
+            if points and finding not in model.untrained_findings
         }
         self.folder.replacing(self.record)
         on_main_process(lambda: write_text(self.folder / self.outputs[0], json.dumps(known), replace=True))

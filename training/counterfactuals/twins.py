@@ -78,6 +78,7 @@ class TwinMaker:
         if self.own.is_foreign[self.own.studies.position[row.id]]:
             return None
         report = self.own.report(row.id)
+        before: str | None
         if row.kind == REMOVE:
             before, after = report, losing(report, row.finding, self.train.report(str(row.donor_id)))
         else:

@@ -38,7 +38,8 @@ class AugmentedStudies(Dataset[dict[str, Any]]):
         if self.pcss is None and self.cube is None:
             return example
         rng = sample_rng()
-        for method in filter(None, (self.pcss, self.cube)):
+        methods: list[PCSS | Cube] = [each for each in (self.pcss, self.cube) if each is not None]
+        for method in methods:
             twin = method.twin(Study((), report=example["report"]), rng)
             if self.pcss is not None and twin.finding is not None:
                 example = example | _hidden(example, twin, self.pcss) | _without_in_prompt(example, twin, self.pcss)

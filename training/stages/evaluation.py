@@ -80,9 +80,9 @@ class Evaluation(Stage):
         base = context.host.new(self.studies["train"])
         base.workers = self.recipe.loader_workers
         before = predict(base, studies_of(context.corpus.studies(self.recipe.evaluation_split)))
-        reports = ([each.report for each in written] for written in (predictions, before))
+        adapted, unadapted = ([each.report for each in written] for written in (predictions, before))
         options = {"ids": scored.ids, "patient_ids": scored.patients, "labeler": context.labeler}
-        return on_main_process(lambda: beside_base(*reports, references=scored.reports, **options))
+        return on_main_process(lambda: beside_base(adapted, unadapted, scored.reports, **options))
 
     def needs(self) -> list[Stage]:
         retrieves_from_cache = self.recipe.host == "cofe" and self.cache["train"].is_wanted

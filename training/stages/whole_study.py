@@ -66,8 +66,8 @@ class WholeStudy(Stage):
         log: Log = []
         if "lateral" in self.inputs:
             logger.info("Training the reader of lateral views")
-            examples = [self.laterals(split, classifier) for split in _SPLITS]
-            reader, logits, log = train_lateral_reader(classifier.config, *examples, self.recipe, self.checkpoints)
+            learned, held = (self.laterals(split, classifier) for split in _SPLITS)
+            reader, logits, log = train_lateral_reader(classifier.config, learned, held, self.recipe, self.checkpoints)
             lateral_logits[[study.has_lateral for study in validation]] = logits
         if "indication" in self.inputs:
             words = on_main_process(lambda: fit_words(train, labels["train"]))
