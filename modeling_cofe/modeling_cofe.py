@@ -165,7 +165,8 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         if labels is None:
             return self._decode(attention_mask, logits_to_keep, **kwargs)
 
-        output, generation = self._write(labels, attention_mask, None if step else logits_to_keep, **kwargs)
+        kept, reduction = None if step else logits_to_keep, self.config.generation_reduction
+        output, generation = self._write(labels, attention_mask, kept, reduction, **kwargs)
         contrastive = counterfactual = generation.new_zeros(())
         if text_input_ids is not None:
             if self.contrast is None or images is None:
@@ -368,10 +369,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         return CoFEOutput(**output, last_hidden_state=read[0])
 
     def _write(
-        self, labels: Tensor, mask: Tensor | None, logits_to_keep: int | None, **inputs: Any
+        self, labels: Tensor, mask: Tensor | None, logits_to_keep: int | None, reduction: str, **inputs: Any
     ) -> tuple[Any, Tensor]:
         """The decoder's output, and L_RG. Without `logits_to_keep`, the logits are [1, report tokens, vocabulary]."""
-        reduction = self.config.generation_reduction
         if logits_to_keep is not None:
             output = self.language_model(attention_mask=mask, logits_to_keep=logits_to_keep, **inputs)
             return output, report_generation_loss(output.logits, labels[:, -logits_to_keep:], reduction)

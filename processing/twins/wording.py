@@ -4,6 +4,7 @@ An edit is read back with the labeler. Unless it changed just what it should, th
 """
 
 from collections.abc import Collection
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.reports.vocabularies import load_vocabulary
 from cofe.processing.vocabulary import SIDES, ZONES, Status
 
+_REMEMBERED = 2**14  # reports share most of their sentences, and three stages ask for each twin's report
 
+
+@lru_cache(_REMEMBERED)
 def gaining(report: str, finding: str, side: str | None, zone: str | None) -> str | None:
     """`report` with a statement of `finding` in the place of the sentences that deny it or rule it out."""
     if finding in _named(report):
@@ -50,10 +54,9 @@ def lost_with(report: str, finding: str) -> set[str]:
 
 def _rewritten(sentences: list[str], changed: list[str], new: str, findings: Collection[str]) -> str:
     """`new` stands where the first changed sentence stood. What those said of other findings is said again."""
-    labeler = _labeler()
     kept = [_closed(each) for each in sentences if each not in changed]
-    said = {each.finding for each in labeler.explain(" ".join([new, *kept]))} | set(findings)
-    others = {each.finding: each for each in labeler.explain(" ".join(map(_closed, changed)))}
+    said = {each.finding for each in _mentions(" ".join([new, *kept]))} | set(findings)
+    others = {each.finding: each for each in _mentions(" ".join(map(_closed, changed)))}
     again = (_restated(each) for name, each in others.items() if name not in said)
     added = [_closed(each) for each in (new, *again) if each and not _ruled_out(each) & _named(new)]
     place = sentences.index(changed[0]) if changed else len(kept)
@@ -71,23 +74,30 @@ def _restated(mention: Mention) -> str:
 
 def _named(text: str) -> set[str]:
     """The findings that it affirms or doubts."""
-    return {each.finding for each in _labeler().explain(text) if each.status is not Status.NEGATIVE}
+    return {each.finding for each in _mentions(text) if each.status is not Status.NEGATIVE}
 
 
 def _affirmed(text: str) -> set[str]:
-    return {each.finding for each in _labeler().explain(text) if each.status is Status.POSITIVE}
+    return {each.finding for each in _mentions(text) if each.status is Status.POSITIVE}
 
 
-def _ruled_out(sentence: str) -> set[str]:
+@lru_cache(_REMEMBERED)
+def _mentions(text: str) -> tuple[Mention, ...]:
+    return tuple(_labeler().explain(text))
+
+
+@lru_cache(_REMEMBERED)
+def _ruled_out(sentence: str) -> frozenset[str]:
     vocabulary = _labeler().vocabulary
     denied = ruled_out(sentence, _labeler().label([sentence])[0], vocabulary)
-    return {vocabulary.findings[index] for index in np.flatnonzero(denied)}
+    return frozenset(vocabulary.findings[index] for index in np.flatnonzero(denied))
 
 
 def _closed(sentence: str) -> str:
     return sentence if sentence.rstrip("\"')]”").endswith((".", "!", "?")) else f"{sentence}."
 
 
+@cache
 def _labeler() -> VocabularyLabeler:
     """Always the same, so that a twin's report can be rebuilt from its id without the model."""
     return vocabulary_labeler(load_vocabulary("extended"))

@@ -15,17 +15,19 @@ from cofe.processing.twins.lungs import OTHER_SIDE, SIDES
 from cofe.processing.twins.planting import PAINTERS
 from cofe.processing.twins.twin import Planter
 from cofe.processing.twins.wording import gaining
-from cofe.training.counterfactuals.twins import MOVE, PLANT, Split, TwinRow
+from cofe.training.counterfactuals.twins import MOVE, PLANT, Split, TwinRow, picture_of
 
 logger = logging.getLogger(__name__)
 
 _TRIES_A_LESION = 3
+_KEPT_BYTES = 2**28  # of pictures, which then need not be drawn again
 
 
 @dataclass(frozen=True)
 class Lesion:
     row: TwinRow
     region: np.ndarray  # [patches]: the share of the lesion that lies in each
+    picture: np.ndarray | None
 
 
 def plant_split(
@@ -47,13 +49,16 @@ def plant_split(
             return []
         planter, side, lesion_seed = Planter(study), SIDES[rng.integers(2)], int(rng.integers(2**31))
         found: list[Lesion] = []
-        for kind, where in ((PLANT, side), (MOVE, OTHER_SIDE[side]))[: 1 + (number < _TRIES_A_LESION * moved)]:
+        # A worker process does not see the moves so far, and draws some that are then left over.
+        is_moved = number < _TRIES_A_LESION * moved and len(moves) < moved
+        for kind, where in ((PLANT, side), (MOVE, OTHER_SIDE[side]))[: 1 + is_moved]:
             twin = planter.plant(finding, PAINTERS[finding], where, None, lesion_seed)
             if twin is None or (found and twin.zone != found[0].row.zone):
                 break
             region = sum_by_patch(torch.from_numpy(twin.mask)[None].float(), grid).numpy()
             row = TwinRow(study.id, kind, finding, where, twin.zone, twin.boxes[0], lesion_seed)
-            found.append(Lesion(row, region / region.sum()))
+            picture = picture_of(twin)
+            found.append(Lesion(row, region / region.sum(), picture if number * picture.size < _KEPT_BYTES else None))
         return found
 
     plants: list[Lesion] = []

@@ -126,22 +126,28 @@ class TwinMaker:
 
 
 class TwinImages:
-    """The twins' pixel values. They are made again when read, so that none is held in memory."""
+    """The twins' pixel values. One that is not among those `drawn` already is made again whenever it is read."""
 
     key = "pixel_values"
 
-    def __init__(self, maker: TwinMaker, rows: Sequence[TwinRow]) -> None:
-        self.maker, self.rows = maker, rows
+    def __init__(self, maker: TwinMaker, rows: Sequence[TwinRow], drawn: Sequence[np.ndarray | None] = ()) -> None:
+        self.maker, self.rows, self.drawn = maker, rows, drawn
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Tensor:
-        pixels = self.maker.image(self.rows[index]).study.frontal().pixels
-        return self.maker.own.files.normalised((pixels * 255).round())
+        picture = self.drawn[index] if self.drawn else None
+        if picture is None:
+            picture = picture_of(self.maker.image(self.rows[index]))
+        return self.maker.own.files.normalised(picture)
 
     def fingerprint(self) -> str:
         return fingerprint(self.maker.own.files.fingerprint(), list(map(astuple, self.rows)), self.maker.grid)
+
+
+def picture_of(twin: Twin) -> np.ndarray:
+    return (twin.study.frontal().pixels * 255).round().astype(np.uint8)
 
 
 def removals(mined: Sequence[Counterfactual], split: Split, grid: int) -> dict[int, TwinRow]:

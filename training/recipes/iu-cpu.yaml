@@ -50,7 +50,7 @@ targets: located
 best_epoch_by: findings
 decoder_epochs: 8
 decoder_learning_rate: 2.0e-3
-epochs: 2
+epochs: 1
 batch_size: 16
 group_by_length: false  # it would part the short reports from those with findings
 learning_rate: 2.0e-4

@@ -16,7 +16,6 @@ from torch.utils.data import Dataset
 from transformers import set_seed
 
 from cofe.inference.processes import on_main_process
-from cofe.losses import report_generation_loss
 from cofe.modeling_cofe import CoFEForConditionalGeneration
 from cofe.processing.processing_cofe import CoFEProcessor
 from cofe.processing.reports.reading import vocabulary_labeler
@@ -159,11 +158,16 @@ class _DecoderAlone(nn.Module):
         self.model = model
 
     def forward(
-        self, input_ids: Tensor, labels: Tensor, visual: Tensor, finding_labels: Tensor, **decoder_inputs: Any
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        labels: Tensor,
+        visual: Tensor,
+        finding_labels: Tensor,
+        **_: Any,
     ) -> dict[str, Tensor]:
-        embeddings = self.model._fill_prompt(input_ids, visual, finding_labels)
-        logits = self.model.language_model(inputs_embeds=embeddings, **decoder_inputs).logits
-        return {"loss": report_generation_loss(logits, labels[:, -logits.shape[1] :])}
+        inputs = {"inputs_embeds": self.model._fill_prompt(input_ids, visual, finding_labels), "use_cache": False}
+        return {"loss": self.model._write(labels, attention_mask, None, "token_mean", **inputs)[1]}
 
 
 def decoder_parts(model: CoFEForConditionalGeneration) -> nn.Module:

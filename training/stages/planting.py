@@ -49,15 +49,14 @@ class Planting(Stage):
 
         self.save(write)
         if self.cache.is_wanted and lesions:
-            images = TwinImages(self.maker, [each.row for each in lesions])
+            images = TwinImages(self.maker, [each.row for each in lesions], [each.picture for each in lesions])
             self.cache.like_images(images, self._classifier, self.folder / self.outputs[1])
 
     def cost(self, prices: Prices) -> Cost:
-        count, findings = self.count, self.context.vocabulary.findings
-        sample = plant_split(self.maker.own, findings, min(SAMPLE, count), 0, self.maker.grid, _SEED)
+        findings, few = self.context.vocabulary.findings, min(SAMPLE, self.count)
+        sample = plant_split(self.maker.own, findings, few, 0, self.maker.grid, _SEED)
         images = TwinImages(self.maker, [each.row for each in sample])
-        # Each is drawn to be chosen, and again to be encoded.
-        return count * (prices.reading(images) + prices.caching(images)) if sample else Cost()
+        return self.count * prices.caching(images) if sample else Cost()
 
     @property
     def count(self) -> int:
