@@ -32,8 +32,9 @@ from cofe.processing.vocabulary import CHEXPERT, Status
 from cofe.training.data.images import ImageFiles
 from cofe.training.data.state_cache import CachedStates, cache_states
 from cofe.training.data.supervision import Supervised, with_no_finding
+from cofe.training.models.blend import fit_blend
 from cofe.training.models.cofe_host import CoFEHost
-from cofe.training.models.readers import LateralEncoder, fit_blend, train_lateral_reader
+from cofe.training.models.readers import LateralEncoder, train_lateral_reader
 from cofe.training.recipes.files import load_recipe
 from cofe.training.stages.discriminator import best_threshold
 

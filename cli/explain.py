@@ -26,6 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     lines = [
         *(f"Warning: {warning}" for warning in result["warnings"]),
         f"Report: {result['report']}",
+        *(f"Needs review: {reason}" for reason in result["review_reasons"]),
         overview(result),
     ]
     for region in result["regions"]:

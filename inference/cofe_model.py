@@ -121,6 +121,7 @@ class CoFEReportModel(ReportModel):
         inputs = self.processor(images=radiograph, return_tensors="pt").to(self.model.device)
         with self._evaluating():  # by the installed code, as a released model's own finds no regions
             found = CoFEForConditionalGeneration.explain(self.model, **inputs, finding=finding, **donors)
+        (prediction,) = self.generate([Study((radiograph,))])
 
         def text(ids: Tensor | None) -> str | None:
             return None if ids is None else self.processor.post_process_image_text_to_text(ids)[0]
@@ -143,6 +144,8 @@ class CoFEReportModel(ReportModel):
             ],
             "untrained_findings": list(self.untrained_findings),
             "warnings": radiograph.warnings,
+            "needs_review": prediction.needs_review,
+            "review_reasons": prediction.review_reasons,
         }
         pictures = [(grey(each.edited_pixel_values), grey(each.control_pixel_values)) for each in found.regions]
         return result, Edits(pictures, self.vocabulary)

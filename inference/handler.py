@@ -60,6 +60,8 @@ class EndpointHandler:
         config = self.model.config
         # As in `cofe generate`, `findings` keeps to CheXpert's classes whatever the vocabulary.
         added = [finding["name"] for finding in (config.vocabulary or {}).get("added", ())]
+        if config.takes_lateral or config.indication_vocab_size:
+            notes.append("each image was read alone, as a frontal; `cofe serve` takes a whole study at /v1/reports")
         if not READS_TEXT:
             notes.append("cofe is not installed here, so the report's text was not checked for defects")
         for image, report, seen in zip(images, reports, observed, strict=True):

@@ -12,7 +12,7 @@ GRADIO_VERSION = "6.34.0"  # which the app is tested with
 HARDWARE = "cpu-basic"
 
 
-def write_space(folder: Path, model_id: str) -> None:
+def write_space(folder: Path, model_id: str, has_own_code: bool = False) -> None:
     """Write app.py, README.md, requirements.txt and cofe's wheel into `folder`, which must be new or empty."""
     name = model_id.rpartition("/")[2]
     card = SpaceCardData(
@@ -28,7 +28,7 @@ def write_space(folder: Path, model_id: str) -> None:
     )
     with staged(folder) as draft:
         draft.mkdir()
-        values = {"model_id": model_id, "name": name, "wheel": write_wheel(draft).name}
+        values = {"model_id": model_id, "name": name, "wheel": write_wheel(draft).name, "has_own_code": has_own_code}
         texts = {
             "app.py": render("space_app.py.jinja", **values),
             "README.md": f"---\n{card.to_yaml()}\n---\n\n{render('space_readme.md.jinja', **values)}",

@@ -19,6 +19,11 @@ def patch_masks(choices: Sequence[Sequence[int]], image: Tensor, grid: int) -> T
     return chosen.to(image.device)[:, patch_numbers(image, grid)]
 
 
+def box_around(patches: Sequence[int], grid: int) -> list[float]:
+    rows, columns = zip(*(divmod(patch, grid) for patch in patches), strict=True)
+    return [round(edge / grid, 4) for edge in (min(columns), min(rows), max(columns) + 1, max(rows) + 1)]
+
+
 def sum_by_patch(values: Tensor, grid: int) -> Tensor:
     """[channels, height, width] to [grid ** 2]."""
     numbers = patch_numbers(values, grid).flatten()

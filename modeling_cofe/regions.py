@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .edits import blurred, elsewhere, exposed_like, narrowed, pasted, smoothed
+from .patches import box_around
 from .search import FLIP_MARGIN, MAX_PATCH_SHARE, patch_limit, swap_effects
 
 _SIZES = (0.2, 0.4, 0.68, 1.0)  # through which a region grows, as shares of the largest allowed
@@ -82,6 +83,7 @@ class RegionFinder:
         With `order` the region is a start of that, and not of the model's choosing.
         """
         normal = smoothed(self.image) if self.average is None else self.average
+        # On IU X-Ray the patient's other lung removed fewer findings than the average, and inpainting no more.
         paints = {"blur" if self.average is None else "average": normal}
         if donor is not None:
             paints = {"bank": exposed_like(donor, self.image)}
@@ -103,7 +105,7 @@ class RegionFinder:
             probability_control=float((with_control + threshold).sigmoid()),
             patches=best.patches,
             control_patches=control.patches,
-            box=_box(best.patches, self.grid),
+            box=box_around(best.patches, self.grid),
             edit=edit,
             passed=passed,
             confidence="low" if not passed else "high" if is_clear else "medium",
@@ -139,8 +141,3 @@ class RegionFinder:
         pixel_values = pasted(self.image, paint, patches, self.grid)[None]
         states = self.model.image_stem(pixel_values)
         return _Trial(patches, pixel_values, states, self.model.discriminator.diagnose(states)[0, :-1].cpu())
-
-
-def _box(patches: Sequence[int], grid: int) -> list[float]:
-    rows, columns = zip(*(divmod(patch, grid) for patch in patches), strict=True)
-    return [round(edge / grid, 4) for edge in (min(columns), min(rows), max(columns) + 1, max(rows) + 1)]

@@ -10,8 +10,7 @@ from .observations import Diagnosis, diagnose
 UNFAMILIAR = "The image is unlike the training images"
 UNCHECKED = "The image was not compared with the training images"
 NEAR_THRESHOLD = "A finding is near its threshold"
-NO_BASELINE = "The model beat no baseline"
-BEAT_NO_BASELINE = f"{NO_BASELINE}: when scored, it had no clear lead over reports that ignore the image."
+BEAT_NO_BASELINE = "The model beat no baseline: when scored, it had no clear lead over reports that ignore the image."
 
 NEAR = 0.1  # logits
 

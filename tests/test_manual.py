@@ -92,7 +92,7 @@ def put_sheet(path, rows):
 
 @pytest.fixture
 def readers_folder(phantom_run, tmp_path, monkeypatch):
-    """The files that the manual names. The published model is a folder; test_hub_users.py takes it from a Hub."""
+    """The files that the manual names."""
     monkeypatch.chdir(tmp_path)
     rows = []
     for number, phantom in enumerate(phantoms(30), 1):
@@ -107,7 +107,6 @@ def readers_folder(phantom_run, tmp_path, monkeypatch):
         shutil.copyfile("dicoms/IM0001", name)
     for name in ("chest.png", "scan.png"):
         put(tmp_path / name, picture(phantom.pixels, "PNG"))
-    shutil.copytree(phantom_run / "model", "org/cofe-mimic")
     (tmp_path / "runs").mkdir()
     for name in ("iu", "demo"):
         (tmp_path / "runs" / name).symlink_to(phantom_run)

@@ -32,7 +32,7 @@ USUAL_COLUMNS = {
     "patient": ("patient_id", "subject_id", "patient", "subject", "mrn", "pid", "patient_number", "patient_no"),
     "split": ("split", "subset", "partition", "set", "data_split"),
     "view": ("view", "view_position", "projection"),
-    "lateral": ("lateral_path", "lateral_image", "lateral_image_path", "lateral_file", "lateral_file_name"),
+    "lateral": ("lateral_path", "lateral_image", "lateral_image_path", "lateral_file", "lateral_file_name", "lateral"),
     "indication": (
         *("indication", "indications", "clinical_indication", "section_indication", "reason_for_exam"),
         *("reason_for_study", "clinical_history", "clinical_information", "history"),

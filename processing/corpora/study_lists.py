@@ -23,7 +23,6 @@ logger = logging.getLogger(__name__)
 MOST_FILES = 12  # of one study; more is a folder of many patients' images
 _COLUMNS = {role: USUAL_COLUMNS[role] for role in ("image", "lateral", "view", "patient", "indication")}
 _COLUMNS["image"] += ("paths", "frontal", "frontal_path", "frontal_image")
-_COLUMNS["lateral"] += ("lateral",)
 # Beside a study's id, a plain `id` is the image's.
 _COLUMNS["id"] = tuple(sorted(USUAL_COLUMNS["id"], key=lambda name: name in ("id", "uid", "image_id")))
 

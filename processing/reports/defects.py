@@ -8,14 +8,13 @@ import numpy as np
 from cofe.processing.reports.garbling import is_garbled
 from cofe.processing.reports.interface import Labeler
 from cofe.processing.reports.prior_studies import refers_to_prior_study
-from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.reports.sentences import is_closed, split_sentences
 from cofe.processing.reports.text import clean_report
 from cofe.processing.vocabulary import CHEXPERT, Status, Vocabulary
 
 DEFECTS = ("deidentified", "prior_study", "repeated_sentence", "cut_off", "contradiction", "word_loop", "garbled")
 
 _MARK = re.compile(r"\bx{3,}\b|_{2,}|\[\*\*", re.IGNORECASE)
-_END = re.compile(r"[.!?][\"')\]]*\s*$")
 # Up to eight words, three times running. Marks of de-identification and numbers repeat in real reports.
 _LOOP = re.compile(r"(?<!\S)((?:\S+ ){1,8}?)\1\1|([a-z]{2,12}?)\2{3}")
 _WORD = re.compile(r"[^\W_]+")
@@ -59,11 +58,16 @@ def _has_loop(sentence: str) -> bool:
     return any(re.search("[a-wyz]", loop.group()) for loop in _LOOP.finditer(words))
 
 
-def ruled_out(sentence: str, statuses: np.ndarray, vocabulary: Vocabulary = CHEXPERT) -> np.ndarray:
-    """[findings]: those that a report with this sentence cannot also affirm. `statuses` are the sentence's labels."""
+def ruled_out(
+    sentence: str, statuses: np.ndarray, vocabulary: Vocabulary = CHEXPERT, *, anywhere: bool = False
+) -> np.ndarray:
+    """[findings]: those that a report with this sentence cannot also affirm. `statuses` are the sentence's labels.
+
+    With `anywhere`, also those that it denies for only a part of the chest.
+    """
     lowered = sentence.lower()
     # "The right lung is clear" and "no other opacity" leave room for a finding.
-    if _EXCEPTION.search(lowered):
+    if not anywhere and _EXCEPTION.search(lowered):
         return np.zeros(len(vocabulary.findings), dtype=bool)
     names = {name for name, status in zip(vocabulary.findings, statuses, strict=False) if status == Status.NEGATIVE}
     # CheXpert's hierarchy: to deny the general class is to deny its kinds too.
@@ -93,7 +97,7 @@ def find_defects(reports: Sequence[str], labeler: Labeler) -> np.ndarray:
             is_deidentified(report),
             refers_to_prior_study(report),
             len({sentence.lower() for sentence in sentences}) < len(sentences),
-            _END.search(report) is None,
+            not is_closed(report),
             any((denials[sentence] & affirmed).any() for sentence in sentences),
             any(map(_has_loop, sentences)),
             is_garbled(sentences, labeler.vocabulary),

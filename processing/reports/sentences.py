@@ -27,6 +27,14 @@ def split_sentences(text: str) -> list[str]:
     return [sentence for statement in statements(text) for sentence in _split_line(statement)]
 
 
+def is_closed(text: str) -> bool:
+    return text.rstrip().rstrip("\"')]”").endswith((".", "!", "?"))
+
+
+def closed(sentence: str) -> str:
+    return sentence if is_closed(sentence) else f"{sentence}."
+
+
 def _split_line(line: str) -> list[str]:
     sentences: list[list[str]] = []
     next_item = 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from cofe.processing.twins import devices, lesions
 from cofe.processing.twins.canvas import Canvas, smoothstep
+from cofe.processing.vocabulary import ZONES
 
 Painter = Callable[[Canvas], np.ndarray]
 PAINTERS: dict[str, Painter] = {
@@ -19,7 +20,6 @@ PAINTERS: dict[str, Painter] = {
     "Support Devices": devices.device,
     "Granuloma": lesions.granuloma,
 }
-_ZONES = ("upper", "middle", "lower")
 _GREY_STEP = 1 / 255
 _LEAST_VISIBLE = 12 * _GREY_STEP
 _ATTEMPTS = 4
@@ -53,6 +53,6 @@ def _located(before: np.ndarray, pixels: np.ndarray, finding: str, canvas: Canva
     x0, y0, x1, y1 = int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1
     zone = None
     if finding != "Support Devices" and y1 - y0 < 0.8 * canvas.height:
-        zone = _ZONES[int(np.clip(3 * ((y0 + y1) / 2 - canvas.apex) / canvas.height, 0, 2))]
+        zone = ZONES[1 + int(np.clip(3 * ((y0 + y1) / 2 - canvas.apex) / canvas.height, 0, 2))]
     height, width = mask.shape
     return Planted(pixels, finding, canvas.side, zone, [x0 / width, y0 / height, x1 / width, y1 / height], mask)

@@ -3,6 +3,7 @@
 An edit is read back with the labeler. Unless it changed just what it should, there is no report, and so no twin.
 """
 
+import re
 from collections.abc import Collection
 from functools import cache, lru_cache
 
@@ -11,10 +12,16 @@ import numpy as np
 from cofe.processing.reports.defects import ruled_out
 from cofe.processing.reports.interface import Mention
 from cofe.processing.reports.reading import VocabularyLabeler, vocabulary_labeler
-from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.reports.sentences import closed, split_sentences
 from cofe.processing.reports.vocabularies import load_vocabulary
 from cofe.processing.vocabulary import SIDES, ZONES, Status
 
+_NORMAL_STUDY = re.compile(
+    r"\b(no (\w+ )?(evidence|signs?) (of|for)|negative for|without( evidence of)?) (an? )?(acute|active) "
+    r"(cardio|pulmonary|intrathoracic|disease|abnormal|process|finding)|"
+    r"\b(normal|negative|unremarkable) (\w+ )?(chest(?! wall)|study|exam\w*|radiographs?)\b",
+    re.IGNORECASE,
+)
 _REMEMBERED = 2**14  # reports share most of their sentences, and three stages ask for each twin's report
 
 
@@ -24,7 +31,7 @@ def gaining(report: str, finding: str, side: str | None, zone: str | None) -> st
     if finding in _named(report):
         return None
     sentences = split_sentences(report)
-    changed = [each for each in sentences if finding in _ruled_out(each)]
+    changed = [each for each in sentences if _denies(each, finding, side)]
     edited = _rewritten(sentences, changed, _labeler().vocabulary.statement(finding, side, zone), {finding})
     return edited if _affirmed(edited) == _affirmed(report) | {finding} else None
 
@@ -52,13 +59,21 @@ def lost_with(report: str, finding: str) -> set[str]:
     return gone.union(*beside)
 
 
+def _denies(sentence: str, finding: str, side: str | None) -> bool:
+    """Only a sentence about the other lung alone can deny a finding and still stand beside it."""
+    sides = set(re.findall(r"\b(?:left|right|bilateral|both)\b", sentence.lower()))
+    if side is not None and sides == {"left", "right"} - {side}:
+        return False
+    return finding in _ruled_out(sentence, anywhere=True) or _NORMAL_STUDY.search(sentence) is not None
+
+
 def _rewritten(sentences: list[str], changed: list[str], new: str, findings: Collection[str]) -> str:
     """`new` stands where the first changed sentence stood. What those said of other findings is said again."""
-    kept = [_closed(each) for each in sentences if each not in changed]
+    kept = [closed(each) for each in sentences if each not in changed]
     said = {each.finding for each in _mentions(" ".join([new, *kept]))} | set(findings)
-    others = {each.finding: each for each in _mentions(" ".join(map(_closed, changed)))}
+    others = {each.finding: each for each in _mentions(" ".join(map(closed, changed)))}
     again = (_restated(each) for name, each in others.items() if name not in said)
-    added = [_closed(each) for each in (new, *again) if each and not _ruled_out(each) & _named(new)]
+    added = [closed(each) for each in (new, *again) if each and not _ruled_out(each) & _named(new)]
     place = sentences.index(changed[0]) if changed else len(kept)
     return " ".join([*kept[:place], *(each for each in added if each not in kept), *kept[place:]])
 
@@ -87,14 +102,10 @@ def _mentions(text: str) -> tuple[Mention, ...]:
 
 
 @lru_cache(_REMEMBERED)
-def _ruled_out(sentence: str) -> frozenset[str]:
+def _ruled_out(sentence: str, anywhere: bool = False) -> frozenset[str]:
     vocabulary = _labeler().vocabulary
-    denied = ruled_out(sentence, _labeler().label([sentence])[0], vocabulary)
+    denied = ruled_out(sentence, _labeler().label([sentence])[0], vocabulary, anywhere=anywhere)
     return frozenset(vocabulary.findings[index] for index in np.flatnonzero(denied))
-
-
-def _closed(sentence: str) -> str:
-    return sentence if sentence.rstrip("\"')]”").endswith((".", "!", "?")) else f"{sentence}."
 
 
 @cache

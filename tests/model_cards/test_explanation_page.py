@@ -75,6 +75,13 @@ def test_one_finding_is_explained_and_the_others_are_named(finding, words, phant
     assert re.search(words, capsys.readouterr().out, re.DOTALL)
 
 
+def test_an_explanation_gives_the_reports_reasons_for_review(phantom_run, tmp_path, capsys):
+    Image.effect_noise((256, 256), 60).save(image := tmp_path / "noise.png")
+    assert main(["explain", str(phantom_run), str(image), "--out", str(tmp_path / "page.html")]) == 0
+    for text in (capsys.readouterr().out, (tmp_path / "page.html").read_text()):
+        assert "unlike the training images" in text
+
+
 def test_a_page_with_another_patients_image_says_so(phantom_run, tmp_path):
     image, page = saved(tmp_path / "a.png", ["Support Devices"]), tmp_path / "page.html"
     result = cofe.explain(phantom_run, image, bank=phantom_run / "data", out=page)

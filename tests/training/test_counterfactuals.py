@@ -148,6 +148,8 @@ def test_each_twin_differs_from_its_study_as_its_row_says(mined, phantom_run, tm
     studies = studies_by_split(load_prepared(phantom_run / "data"))
     assert all(set(rows["id"]) <= set(studies[split].ids) for split, rows in twins.items())
     assert set(twins["test"]["kind"]) == {"plant", "move", "remove"}
+    seeds = [set(rows["seed"]) - {None} for rows in twins.values()]
+    assert len(set().union(*seeds)) == sum(map(len, seeds))  # no lesion is drawn in two splits
     for row, preferred in zip(twins["test"], preference["test"], strict=True):
         before, after, sham = (np.asarray(row[name], int) for name in ("image", "twin_image", "sham_image"))
         changed = np.argwhere(before != after)[:, ::-1] / 96

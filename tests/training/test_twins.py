@@ -1,5 +1,7 @@
 """Twins in a run: what the discriminator and the decoder are given."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from cofe.processing.reports.reading import read_findings
 from cofe.processing.vocabulary import CHEXPERT, SIDES
 from cofe.training.counterfactuals.rows import Counterfactual
 from cofe.training.counterfactuals.splits import read_splits
+from cofe.training.counterfactuals.twins import Split
 from cofe.training.data.batches import SeededSamples
 from cofe.training.pipeline import Pipeline
 from cofe.training.recipes.files import load_recipe
@@ -88,6 +91,13 @@ def test_twins_change_what_is_learned_and_are_shared_with_the_run(tmp_path):
 
     assert not weights().equal(weights(twins=[]))
     assert {row.kind for row in read_splits(tmp_path / "run/counterfactuals").twins["train"]} >= {"plant", "move"}
+
+
+def test_a_donor_lends_only_sentences_that_several_patients_share():
+    own = "Heart size is normal after a sternotomy by Dr. Smith."
+    reports = [f"{own} No effusion.", *["No effusion."] * 9]
+    studies = SimpleNamespace(reports=reports, patients=list("abcdefghij"), position={"donor": 0})
+    assert Split(studies, None).lent("donor") == "No effusion."
 
 
 def test_twins_that_nothing_would_draw_are_refused():

@@ -17,7 +17,7 @@ from cofe.processing.corpora.phantoms import HIDDEN_NODULE
 from cofe.processing.corpora.storage import Corpus
 from cofe.processing.study import Study, studies_of
 from cofe.processing.study_inputs import indication_ids
-from cofe.training.models.readers import Blend, fit_blend
+from cofe.training.models.blend import Blend, fit_blend
 from cofe.training.recipes.files import load_recipe
 
 BOTH = {"use_lateral": True, "use_indication": True}

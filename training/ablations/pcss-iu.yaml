@@ -1,7 +1,7 @@
 # The rows of the P-CSS paper's Table 2 for the Vanilla Transformer, at CPU size and at equal training steps.
 format_version: 1
 recipe: vanilla-cpu
-seeds: [0, 1, 2]
+seeds: [0, 1, 2, 3, 4]
 rows:
   - {name: baseline, settings: {fine_tuning: control}}
   - {name: P-CSS, settings: {fine_tuning: pcss}}

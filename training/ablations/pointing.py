@@ -49,6 +49,10 @@ class BoxedCache(Stage):
     def reads(self) -> tuple[object, ...]:
         return self.like.digest, file_stamps(*self.paths)
 
+    @property
+    def is_wanted(self) -> bool:
+        return self.like.is_wanted
+
     def run(self) -> None:
         layers = self.context.host.frozen_layers(self.studies["train"])
         self.folder.replacing(self.record)
@@ -73,7 +77,7 @@ class Pointing(Stage):
 
     def run(self) -> None:
         model, cache = self.context.host.load(self.model.result()), self.cache
-        images = CachedStates(cache.result()) if cache.like.is_wanted else self.context.image_files(cache.paths)
+        images = CachedStates(cache.result()) if cache.is_wanted else self.context.image_files(cache.paths)
 
         def read(rows: Sequence[int]) -> torch.Tensor:
             return torch.stack([images[row] for row in rows])

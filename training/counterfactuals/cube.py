@@ -1,17 +1,14 @@
 """Cube (Song et al. 2024, section 4.3): the same sentences in another order. It knows nothing of any model."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cofe.processing.errors import InputError
-from cofe.processing.reports.sentences import split_sentences
+from cofe.processing.reports.sentences import closed, split_sentences
 from cofe.processing.study import Study
 from cofe.processing.twins.twin import Twin
-
-_CLOSED = re.compile(r"""[.!?]["')\]”]*$""")
 
 
 def join_sentences(sentences: Sequence[str], order: Iterable[int]) -> str:
@@ -21,7 +18,7 @@ def join_sentences(sentences: Sequence[str], order: Iterable[int]) -> str:
     otherwise read as one denial.
     """
     chosen = [sentences[index] for index in order]
-    return " ".join([text if _CLOSED.search(text) else f"{text}." for text in chosen[:-1]] + chosen[-1:])
+    return " ".join([*map(closed, chosen[:-1]), *chosen[-1:]])
 
 
 def shuffle_sentences(report: str, rng: np.random.Generator) -> str:

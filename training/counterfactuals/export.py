@@ -50,7 +50,8 @@ def export_splits(
         maker = TwinMaker(Split(studies[split], images[split]), Split(studies["train"], images["train"]), miner.grid)
         count = min(len(studies[split]), settings.max_searches or len(studies[split]))
         counts = count, round(_MOVED_SHARE * count)
-        lesions = plant_split(maker.own, loaded.vocabulary.findings, *counts, miner.grid, seed, loaded.workers)
+        its_seed = len(SPLITS) * seed + SPLITS.index(split)  # or the held-out lesions would be the training split's
+        lesions = plant_split(maker.own, loaded.vocabulary.findings, *counts, miner.grid, its_seed, loaded.workers)
         return maker.shareable([each.row for each in lesions], rows[split])
 
     def write() -> MinedSplits:

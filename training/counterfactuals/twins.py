@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cofe.patches import swap_patches
+from cofe.patches import box_around, swap_patches
 from cofe.processing.errors import InputError
 from cofe.processing.radiographs import Radiograph
 from cofe.processing.reports.languages import unreadable
 from cofe.processing.reports.reading import read_findings, vocabulary_labeler
+from cofe.processing.reports.sentences import split_sentences
 from cofe.processing.study import Study
 from cofe.processing.twins.lungs import OTHER_SIDE
 from cofe.processing.twins.planting import PAINTERS
@@ -20,7 +21,9 @@ from cofe.processing.twins.twin import Planter, Twin, showing
 from cofe.processing.twins.wording import gaining, losing
 from cofe.processing.vocabulary import CHEXPERT, SIDES, ZONES
 from cofe.training.counterfactuals.rows import Counterfactual
+from cofe.training.data.cleaning import is_clean
 from cofe.training.data.images import ImageFiles
+from cofe.training.data.phrasebook import shared_sentences
 from cofe.training.data.studies import Studies
 from cofe.training.runs.fingerprints import fingerprint
 
@@ -59,6 +62,14 @@ class Split:
     def report(self, name: str) -> str:
         return self.studies.reports[self.studies.position[name]]
 
+    def lent(self, name: str) -> str:
+        """The part of a donor's report that another patient's may take."""
+        return " ".join(each for each in split_sentences(self.report(name)) if each in self._shared and is_clean(each))
+
+    @cached_property
+    def _shared(self) -> set[str]:
+        return set(shared_sentences(list(map(split_sentences, self.studies.reports)), self.studies.patients))
+
     @cached_property
     def is_foreign(self) -> np.ndarray:
         """[studies]: the report is not in English, as an edit would be."""
@@ -80,7 +91,7 @@ class TwinMaker:
         report = self.own.report(row.id)
         before: str | None
         if row.kind == REMOVE:
-            before, after = report, losing(report, row.finding, self.train.report(str(row.donor_id)))
+            before, after = report, losing(report, row.finding, self.train.lent(str(row.donor_id)))
         else:
             after = gaining(report, row.finding, row.side, row.zone)
             before = gaining(report, row.finding, OTHER_SIDE[str(row.side)], row.zone) if row.kind == MOVE else report
@@ -156,8 +167,7 @@ def removals(mined: Sequence[Counterfactual], split: Split, grid: int) -> dict[i
     said = read_findings([split.report(row.id) for row in rows.values()], CHEXPERT)
     found = {}
     for (at, row), sides, zones in zip(rows.items(), said.sides, said.zones, strict=True):
-        places = np.array([divmod(patch, grid)[::-1] for patch in row.patches])
-        box = (np.concatenate([places.min(axis=0), places.max(axis=0) + 1]) / grid).tolist()
+        box = box_around(row.patches, grid)
         what = (CHEXPERT.findings[row.label], SIDES[sides[row.label]], ZONES[zones[row.label]], box)
         found[at] = TwinRow(row.id, REMOVE, *what, None, row.negative_id, row.sham_id, row.patches)
     return found

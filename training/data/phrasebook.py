@@ -51,11 +51,7 @@ class Phrasebook:
 def collect_phrases(reports: Sequence[str], patients: Sequence[str], labeler: Labeler) -> Phrasebook:
     """The decoder learns these sentences by heart, so each must be in several patients' reports."""
     split = [split_sentences(report) for report in reports]
-    owners: dict[str, set[str | int]] = defaultdict(set)
-    for study, (sentences, patient) in enumerate(zip(split, patients, strict=True)):
-        for sentence in sentences:
-            owners[sentence].add(patient or study)
-    shared = [each for each, having in owners.items() if len(having) >= MIN_PATIENTS_PER_WORD]
+    shared = shared_sentences(split, patients)
     statuses = {
         sentence: labels
         for sentence, labels in zip(shared, labeler.label(shared), strict=True)
@@ -68,6 +64,15 @@ def collect_phrases(reports: Sequence[str], patients: Sequence[str], labeler: La
     frames = Counter(filter(None, (_frame(sentences, statuses) for sentences in split)))
     rules_out = {sentence: ruled_out(sentence, labels, labeler.vocabulary) for sentence, labels in statuses.items()}
     return Phrasebook(frames, rules_out, labeler.vocabulary)
+
+
+def shared_sentences(reports: Sequence[Sequence[str]], patients: Sequence[str]) -> list[str]:
+    """Those in several patients' reports, which so tell nothing of any one of them."""
+    owners: dict[str, set[str | int]] = defaultdict(set)
+    for study, (sentences, patient) in enumerate(zip(reports, patients, strict=True)):
+        for sentence in sentences:
+            owners[sentence].add(patient or study)
+    return [each for each, having in owners.items() if len(having) >= MIN_PATIENTS_PER_WORD]
 
 
 def _frame(sentences: list[str], statuses: dict[str, np.ndarray]) -> Frame:

@@ -141,6 +141,7 @@ def _write_container(folder: Path, facts: CardFacts) -> None:
     """cofe goes along as a wheel, so that the image runs the very code that published the model."""
     wheel = write_wheel(folder, with_recipes=False)  # a clone's owner may have edited them to name their data
     values = {"wheel": wheel.name, "python": PYTHON_VERSION, "is_adapter": facts.is_adapter}
+    values["has_own_code"] = (folder / "own_code").is_dir()
     (folder / "Dockerfile").write_text(render("Dockerfile.jinja", **values) + "\n", encoding="utf-8", newline="")
 
 

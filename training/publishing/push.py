@@ -86,7 +86,7 @@ def stage_run(
             stage_dataset(run.folder / "counterfactuals", folder / "dataset", facts, studies, with_content)
     training = studies["train"] if studies else None
     if facts.space:
-        write_space(folder / "space", facts.repo_id)
+        write_space(folder / "space", facts.repo_id, has_own_code=(run.folder / "model/own_code").is_dir())
     if facts.is_adapter:
         stage_adapter(run.folder, folder / "model", facts, training, token, is_dry_run)
     else:

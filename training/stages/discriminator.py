@@ -13,9 +13,9 @@ import torch
 from accelerate import PartialState
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
-from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset
 
+from cofe.evaluation.indication import prevalence_logits
 from cofe.processing.corpora.annotations import Annotations, annotations_of
 from cofe.processing.corpora.storage import WHOLE_STUDY_COLUMNS
 from cofe.processing.vocabulary import CHEXPERT, NO_FINDING
@@ -71,7 +71,7 @@ class DiscriminatorTraining(Stage):
         own = sources["train"] = replace(sources["train"], is_own=True)
         if self.grid is not None and not recipe.discriminator_image_learning_rate:
             _standardise(classifier, own.images)
-        _start_at_prevalence(classifier, torch.from_numpy(own.labels).float())
+        _start_at_prevalence(classifier, own.labels)
         trainer = StageTrainer(
             classifier,
             discriminator_arguments(recipe, self.checkpoints, weight_decay=_WEIGHT_DECAY),
@@ -208,12 +208,12 @@ def _standardise(classifier: Classifier, images: Images) -> None:
 
 
 @torch.no_grad()
-def _start_at_prevalence(classifier: Classifier, labels: Tensor) -> None:
+def _start_at_prevalence(classifier: Classifier, labels: np.ndarray) -> None:
     """Most findings are rare. Starting at their base rates spares the first epochs learning that."""
-    prevalence = (labels.sum(dim=0) + 0.5) / (len(labels) + 1)
+    prevalence = torch.from_numpy(prevalence_logits(labels))
     biases = [layer.bias for layer in last_layers(classifier.discriminator) if layer.bias.requires_grad]
     for bias in biases:
-        bias[: len(prevalence)] = prevalence.logit() / len(biases)
+        bias[: len(prevalence)] = prevalence / len(biases)
 
 
 def draw_sham_swaps(labels: np.ndarray, share: float, grid: int, seed: int) -> tuple[list[Swap], np.ndarray]:

@@ -21,7 +21,7 @@ from cofe.processing.files.formats import read_record
 from cofe.processing.files.outputs import write_json
 from cofe.processing.study import studies_of
 from cofe.training.runs.costs import Cost, timed_once
-from cofe.training.runs.fingerprints import file_stamps
+from cofe.training.runs.fingerprints import file_stamps, fingerprint
 from cofe.training.runs.folder import StageRecord
 from cofe.training.runs.page import write_run_page
 from cofe.training.runs.prices import Prices
@@ -43,7 +43,12 @@ class Evaluation(Stage):
     def reads(self) -> tuple[object, ...]:
         split = self.recipe.evaluation_split
         images, text = self.studies[split].images_fingerprint, self.studies[split].text_fingerprint
-        return self.model.digest, split, images, text, self._has_meteor, file_stamps(self.recipe.labeler)
+        rest, recipe = [], self.recipe
+        if recipe.use_lateral or recipe.use_indication or recipe.base_model:
+            studies = studies_of(self.context.corpus.studies(split))
+            read = [(each.indication, file_stamps(*map(str, each.views[1:]))) for each in studies]
+            rest = [fingerprint(read)] if any(map(any, read)) else []
+        return self.model.digest, split, images, text, self._has_meteor, file_stamps(self.recipe.labeler), *rest
 
     def run(self) -> None:
         context, split, folder = self.context, self.recipe.evaluation_split, self.model.result()

@@ -18,8 +18,9 @@ from cofe.processing.study import Study, studies_of
 from cofe.processing.study_inputs import indication_ids
 from cofe.training.data.state_cache import CachedStates, cache_states
 from cofe.training.data.supervision import Supervised, with_no_finding
+from cofe.training.models.blend import fit_blend
 from cofe.training.models.classifier import Classifier
-from cofe.training.models.readers import LateralEncoder, fit_blend, train_lateral_reader
+from cofe.training.models.readers import LateralEncoder, train_lateral_reader
 from cofe.training.runs.costs import Cost
 from cofe.training.runs.fingerprints import file_stamp, fingerprint
 from cofe.training.runs.prices import Prices

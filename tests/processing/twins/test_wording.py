@@ -31,6 +31,17 @@ NORMAL = "Heart size is normal. The lungs are clear. No pneumothorax or pleural 
             ("Support Devices", "left", None),
             "Mild scoliosis. A support device is present on the left.",
         ),
+        ("No left pleural effusion.", ("Pleural Effusion", "left", None), "There is a left pleural effusion."),
+        (
+            "No left pleural effusion.",
+            ("Pleural Effusion", "right", None),
+            "No left pleural effusion. There is a right pleural effusion.",
+        ),
+        (
+            "The lungs remain clear. No evidence of active disease. Normal chest.",
+            ("Lung Lesion", "left", "upper"),
+            "There is a pulmonary nodule or mass in the left upper zone.",
+        ),
         ("Possible right basilar atelectasis.", ("Atelectasis", "left", "lower"), None),
         ("There is a right effusion.", ("Pleural Effusion", "left", None), None),
     ],
