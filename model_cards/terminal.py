@@ -7,7 +7,6 @@ from typing import Any
 from cofe.evaluation.radeval_scores import RADEVAL_NAMES
 from cofe.evaluation.verdict import COUNT_NAMES, METRIC_NAMES, VOCABULARY_METRIC_NAMES
 from cofe.model_cards.comparison_rows import MARKS, comparison_rows, shown_metrics
-from cofe.model_cards.withholding import review_sentences, withheld_rows
 
 Rows = list[list[str]]  # the header first
 TITLES = METRIC_NAMES | RADEVAL_NAMES | VOCABULARY_METRIC_NAMES | {"prior_study_share": "cite a prior study"}
@@ -28,9 +27,12 @@ def format_table(metrics: dict[str, Any]) -> str:
     if metrics.get("per_finding"):
         parts.append(_aligned(per_finding(metrics)))
     parts += observed
-    if rows := withheld_rows(metrics):
-        parts.append(_aligned(rows))
-    parts.append(_wrapped(review_sentences(metrics)))
+    if metrics.get("review"):
+        # Imported late: scoring files of reports needs no torch.
+        from cofe.model_cards.withholding import review_sentences, withheld_rows
+
+        parts += [_aligned(rows) for rows in [withheld_rows(metrics)] if rows]
+        parts.append(_wrapped(review_sentences(metrics)))
     systems = metrics.get("systems", [])
     parts += [_aligned(_paired_test(systems[0], other)) for other in systems[1:]]
     parts += [_wrapped(_notes(metrics)), _wrapped(metrics.get("verdict", {}).get("sentences", []))]

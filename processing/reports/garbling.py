@@ -20,7 +20,8 @@ _NONSENSE = re.compile(
     "|".join(
         (
             # What is said of a finding is said of an organ: "The heart is no consolidation".
-            rf"{_SUBJECT} {_IS} (?:no (?!longer|\w+er\b|more|less|different)|(?:an? )?{_FINDING}\b|inconclusive)",
+            rf"{_SUBJECT} {_IS} (?:no (?!longer|\w+er\b|more|less|different)|(?:an? )?{_FINDING}\b)",
+            rf"{_SUBJECT} {_IS} (?<!image is )inconclusive",
             rf"{_SUBJECT} {_IS} (?:not )?(?:normal|enlarged|widened|present) [io]n the (?:left|right|upper|lower)\b",
             rf"^there {_IS} (?:not )?(?:normal|enlarged|clear|intact|widened|unremarkable)(?: in size)?\.",
             # Two verbs with nothing to join them.

@@ -60,6 +60,7 @@ def test_a_run_with_its_own_loss_and_encoder_opens_in_new_processes(is_in_script
     assert opened.stdout.endswith("[0, 0, 0]\n" if is_in_script else "[0]\n"), opened.stderr[-2000:]
     if is_in_script:
         assert (folder / "again/metrics.json").is_file()
+        assert "trust_code_of" in (folder / "staged/model/Dockerfile").read_text()
         refused = new_python.run("-c", COMMANDS, generate, f"{generate} --trust-remote-code", explain, env=other)
         assert refused.stdout.endswith("[1, 0, 0]\n"), refused.stderr[-2000:]
         assert "once with --trust-remote-code" in refused.stderr
