@@ -33,3 +33,4 @@ rows:
   - {name: plant, against: (c) L_CF, settings: {twins: [plant]}}
   - {name: plant and move, against: plant, settings: {twins: [plant, move]}}
   - {name: remove, against: (c) L_CF, settings: {twins: [remove]}}
+  - {name: predicted findings, settings: {prompt: predicted, counterfactual_weight: 0}}
