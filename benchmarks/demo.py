@@ -1,6 +1,8 @@
 """The demo's time beside the first release's, whose code is taken from git's history.
 
-python benchmarks/demo.py
+python benchmarks/demo.py OUT
+
+OUT is a new folder, which gets both runs.
 """
 
 import os
@@ -8,7 +10,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import released_code
@@ -23,8 +24,10 @@ def seconds(folder: Path, name: str, variables: dict[str, str]) -> float:
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as work:
-        if not released_code.install(FIRST_RELEASE, site := Path(work, "site")):
-            sys.exit(f"This needs git, and a clone whose history has commit {FIRST_RELEASE}")
-        first, today = seconds(Path(work), "first", {"PYTHONPATH": str(site)}), seconds(Path(work), "today", {})
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    (out := Path(sys.argv[1]).absolute()).mkdir()
+    if not released_code.install(FIRST_RELEASE, out / "site"):
+        sys.exit(f"This needs git, and a clone whose history has commit {FIRST_RELEASE}")
+    first, today = seconds(out, "first", {"PYTHONPATH": str(out / "site")}), seconds(out, "today", {})
     print(f"{today:.0f} s, and {first:.0f} s in the first release: a ratio of {today / first:.2f}")

@@ -45,6 +45,11 @@ SETTINGS: dict[str, Any] = {
     "queue_size": 24,
     "max_report_tokens": 16,
     "meteor": False,
+    "planted_lesions": 24,
+    "moved_lesions": 8,
+    "twins": ["plant", "move", "remove"],
+    "use_lateral": True,
+    "use_indication": True,
 }
 # For each kind of work: the function that does it, and what tells one call of it from the others.
 WORK: dict[str, tuple[Any, str, Callable[..., Any]]] = {

@@ -187,11 +187,12 @@ def loader(folder: Path, files: int = 64, readings: int = 16) -> None:
     print(f"  first epoch, {epoch(files, folder / 'pictures')}; later, {epoch(files * readings, folder / 'pictures')}")
 
 
-def memory(folder: Path, counts: tuple[int, int] = (1500, 15000)) -> None:
-    """Every stage of `cofe train`, from a table and 448-pixel JPEGs. The libraries are most of the peak."""
+def memory(folder: Path, counts: tuple[int, int] = (800, 8000)) -> None:
+    """Every stage of `cofe train`, from a table and 448-pixel JPEGs. A tenth of the studies get a twin."""
     vit = {"model_type": "vit", "patch_size": 32, "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     recipe = {"base": "demo", "scratch_image_encoder": vit | {"num_hidden_layers": 1}, "image_size": 224}
     recipe |= {"discriminator_epochs": 1, "decoder_epochs": 0, "epochs": 1, "max_searches": 64, "meteor": False}
+    recipe |= {"twins": ["plant", "remove"]}
     (folder / "recipe.yaml").write_text(json.dumps(recipe))
     rng = np.random.default_rng(0)
     drawn = [draw_phantom(choose_findings(rng), rng) for _ in range(100)]
@@ -201,10 +202,11 @@ def memory(folder: Path, counts: tuple[int, int] = (1500, 15000)) -> None:
         grainy = np.clip(phantom.pixels + rng.normal(0, 4, phantom.pixels.shape), 0, 255).astype(np.uint8)
         Image.fromarray(grainy).resize((448, 448)).save(folder / f"{number}.jpg")
         rows.append({"id": str(number), "image": f"{number}.jpg", "report": phantom.report})
-    peaks = []
+    peaks, seconds = [], []
     for count in counts:
         write_csv(folder / f"{count}.csv", list(rows[0]), rows[:count])
         words = ["train", folder / "recipe.yaml", "--data", folder / f"{count}.csv", "--out", folder / f"run-{count}"]
+        words, start = [*words, "--planted-lesions", str(count // 10)], os.times().children_user
         code = "import sys; from cofe.cli.main import main; status = main(); print(open('/proc/self/status').read())"
         # The high-water mark in /proc is the new program's own; getrusage would include this process's.
         run = subprocess.run(
@@ -213,6 +215,8 @@ def memory(folder: Path, counts: tuple[int, int] = (1500, 15000)) -> None:
         if run.returncode:
             raise RuntimeError(run.stderr[-2000:])
         peaks.append(int(run.stdout.partition("VmHWM:")[2].split()[0]) / 1024)
+        seconds.append(os.times().children_user - start)
+    print(f"Time: {seconds[0]:.0f} and {seconds[1]:.0f} CPU seconds, {seconds[1] / seconds[0]:.1f} times as long")
     print(
         f"Peak memory: {peaks[0]:.0f} MiB at {counts[0]:,} studies and {peaks[1]:.0f} MiB at {counts[1]:,}, "
         f"{peaks[1] / peaks[0]:.2f} times as much: "

@@ -27,6 +27,7 @@ from cofe.processing.vocabulary import Vocabulary, vocabulary_of
 from cofe.review import examine, frozen_tokens
 
 _EXPLAINED = ("finding", "patches", "probability_before", "probability_after", "threshold", "flipped", "sham_flipped")
+_PIXELS_ON_A_CPU = 4 * 224**2  # with more at once, its time goes to fetching new memory
 
 
 class Edits(NamedTuple):
@@ -50,11 +51,11 @@ class CoFEReportModel(ReportModel):
 
     def generate(self, studies: Sequence[Study], *, embed: bool = False, **generation: Any) -> list[Prediction]:
         frontals = [self.shrink(study.frontal()) for study in studies]
-        predictions = self.write(self._pixels(frontals), embed=embed, **self.evidence(studies), **generation)
+        predictions = self.write(self._pixels(frontals), embed=embed, evidence=self.evidence(studies), **generation)
         return list(map(Prediction.of_image, predictions, frontals))
 
-    def evidence(self, studies: Sequence[Study]) -> dict[str, Any]:
-        """What their laterals and indications say, as an argument for `write`; empty if it reads none of them."""
+    def evidence(self, studies: Sequence[Study]) -> Tensor | None:
+        """What their laterals and indications say, for `write`; None if it reads none of them."""
         processor, arrays = self.processor, {}
         if self.takes_lateral and any(study.has_lateral for study in studies):
             laterals = [study.views[1] if study.has_lateral else None for study in studies]
@@ -63,25 +64,28 @@ class CoFEReportModel(ReportModel):
             indications = [study.indication for study in studies]
             arrays["indication_ids"] = indication_ids(indications, processor.indication_words)
         if not arrays:
-            return {}
+            return None
         with self._evaluating():
-            return {"evidence": self.model.weigh(**BatchFeature(arrays, tensor_type="pt").to(self.model.device))}
+            return self.model.weigh(**BatchFeature(arrays, tensor_type="pt").to(self.model.device))
 
     def ignored(self, study: Study) -> list[str]:
         is_read = self.takes_indication and study.indication.strip()
         is_unknown = is_read and not indication_ids([study.indication], self.processor.indication_words).any()
         return super().ignored(study) + ([UNKNOWN_INDICATION] if is_unknown else [])
 
-    def write(self, images: Tensor, *, embed: bool = False, **generation: Any) -> list[Prediction]:
+    def write(
+        self, images: Tensor, *, embed: bool = False, evidence: Tensor | None = None, **generation: Any
+    ) -> list[Prediction]:
         """From pixel values, or from what the frozen layers make of them. Those layers run once for all results."""
         model = self.model
         prompts = BatchFeature(self.processor.encode_prompts(len(images)), tensor_type="pt").to(model.device)
         generation = self._within_reach(generation, prompts["input_ids"].shape[1])
         with self._evaluating():
             states = self._states(images)
-            diagnosis, reasons = examine(model, states, generation.get("evidence"))
+            diagnosis, reasons = examine(model, states, evidence)
             embeddings = self._embeddings(states) if embed else [None] * len(states)
-            ids = model.generate(**prompts, image_states=states, **generation)
+            known = {"slots": diagnosis.slots} if hasattr(model, "weigh") else {}  # a released model's code takes none
+            ids = model.generate(**prompts, image_states=states, **known, **generation)
         reports, probabilities = self.processor.post_process_image_text_to_text(ids), diagnosis.logits.sigmoid().cpu()
         points = [None] * len(states) if diagnosis.places is None else diagnosis.places.points.cpu().numpy()
         return [
@@ -176,7 +180,10 @@ class CoFEReportModel(ReportModel):
 
     def _states(self, images: Tensor) -> Tensor:
         images = images.to(self.model.device)
-        return self.model.image_stem(images) if images.ndim == 4 else images
+        if images.ndim != 4:
+            return images
+        at_once = max(_PIXELS_ON_A_CPU // images[0, 0].numel(), 1) if images.is_cpu else len(images)
+        return torch.cat([self.model.image_stem(part) for part in images.split(at_once)])
 
     def _embeddings(self, states: Tensor) -> Tensor:
         summary = summary_token(self.model.image_encoder(states), self.model.config.patch_grid)

@@ -124,7 +124,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         image_states: Tensor | None = None,
         lateral_pixel_values: Tensor | None = None,
         indication_ids: Tensor | None = None,
-        evidence: Tensor | None = None,
+        slots: Tensor | None = None,
         labels: Tensor | None = None,
         finding_labels: Tensor | None = None,
         text_input_ids: Tensor | None = None,
@@ -142,7 +142,7 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
             inputs_embeds: The embeddings of `input_ids`, in their place. Given images, their placeholders are filled.
             image_states: The output of `image_stem`, in place of `pixel_values`.
             lateral_pixel_values, indication_ids: As the processor gives them. They bear on the findings' slots.
-            evidence: What `weigh` makes of those two, in their place.
+            slots: [batch, findings], the discriminator's diagnosis, from a caller that has made it already.
             finding_labels: [batch, findings], the true findings for the prompt's slots, in training.
             text_input_ids, text_attention_mask: The reports as the text encoder's tokens, for L_IRC and L_CF.
             counterfactual_rows: [pairs], the studies whose counterfactual images follow the batch's own.
@@ -158,8 +158,9 @@ class CoFEForConditionalGeneration(PreTrainedModel, GenerationMixin):
         rows = input_ids.new_zeros(0) if counterfactual_rows is None else counterfactual_rows
         images = self._encode_images(input_ids, pixel_values, image_states, len(rows))
         if images is not None and finding_labels is None:
-            evidence = self.weigh(lateral_pixel_values, indication_ids) if evidence is None else evidence
-            finding_labels = self._diagnose(images.states, evidence)
+            finding_labels = slots
+            if slots is None:
+                finding_labels = self._diagnose(images.states, self.weigh(lateral_pixel_values, indication_ids))
         embeddings = self._embed(input_ids, words, images, finding_labels, kept_patches)
         kwargs |= {"inputs_embeds": embeddings, "position_ids": position_ids, "return_dict": True}
         if labels is None:

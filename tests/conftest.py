@@ -62,7 +62,7 @@ def phantom_run(tmp_path_factory):
     import cofe
 
     run = tmp_path_factory.mktemp("phantom") / "run"
-    cofe.demo(run, phantoms=640, decoder_epochs=5, epochs=3, batch_size=8, max_searches=96, meteor=False)
+    cofe.demo(run, phantoms=640, decoder_epochs=5, epochs=2, batch_size=8, max_searches=96, meteor=False)
     return run
 
 

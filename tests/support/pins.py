@@ -25,7 +25,7 @@ from cofe.training.counterfactuals.pcss import Intervention
 from cofe.training.recipes.recipe import Recipe
 
 # The others are how CoFETrainer, its collator and ReportModel talk to `forward`.
-_PRIVATE = {"self", "step", "counterfactual_rows", "kept_patches", "evidence"}
+_PRIVATE = {"self", "step", "counterfactual_rows", "kept_patches", "slots"}
 _RETURNED = {
     Corpus: ["name", "splits", "terms"],
     Explanation: list(inspect.get_annotations(Explanation)),

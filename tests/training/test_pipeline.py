@@ -19,7 +19,11 @@ import cofe
 from cofe.cli.main import main
 from cofe.model_cards.estimate_table import format_estimate
 from cofe.processing.files.tables import read_table, write_csv
+from cofe.training.pipeline import Pipeline
 from cofe.training.recipes import files as recipe_files
+from cofe.training.recipes.files import load_recipe
+from cofe.training.runs.context import opened_run
+from cofe.training.runs.folder import RunFolder
 from cofe.training.trainers.cofe_trainer import CoFETrainer
 
 
@@ -248,7 +252,9 @@ def test_a_folder_that_is_not_free_is_left_alone(run, tmp_path):
 
 def test_two_processes_under_accelerate_finish_every_stage(tmp_path, free_port):
     recipe = tmp_path / "recipe.yaml"
-    recipe.write_text(json.dumps({"base": "demo", **QUICK_RUN, "batch_size": 4}))
+    settings = QUICK_RUN | {"image_size": 96, "use_lateral": True, "use_indication": True}
+    settings |= {"planted_lesions": 12, "moved_lesions": 4, "twins": ["plant", "move"]}
+    recipe.write_text(json.dumps({"base": "demo", **settings, "batch_size": 4}))
 
     # --multi_gpu is what starts several processes; --cpu starts one.
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
@@ -262,6 +268,9 @@ def test_two_processes_under_accelerate_finish_every_stage(tmp_path, free_port):
     assert log[-1]["step"] == 6  # 45 studies, 4 a batch, in each of 2 processes
     mining = json.loads((tmp_path / "run/counterfactuals/mining.json").read_text())["splits"]["train"]
     assert mining["pairs"] - mining["outcomes"]["not_searched"] == 20
+    with opened_run(load_recipe(recipe, {}), RunFolder(tmp_path / "alone")) as alone:
+        planted = Pipeline(alone).mining.discriminator.planting.result() / "rows.json"
+    assert planted.read_bytes() == (tmp_path / "run/cache/planted/rows.json").read_bytes()
 
 
 @pytest.mark.slow

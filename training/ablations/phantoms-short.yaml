@@ -18,6 +18,7 @@ settings:
   max_report_tokens: 64
   decoder_epochs: 10
   epochs: 2
+  first_validation_epoch: 2
   learning_rate: 1.0e-3
 seeds: [0, 1, 2, 3, 4]
 rows:

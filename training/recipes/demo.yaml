@@ -48,8 +48,7 @@ targets: located
 best_epoch_by: findings
 decoder_epochs: 5
 decoder_learning_rate: 3.0e-3
-epochs: 3
-first_validation_epoch: 2
+epochs: 1
 batch_size: 16
 learning_rate: 5.0e-4
 image_learning_rate: 3.0e-4
