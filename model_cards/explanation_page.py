@@ -89,9 +89,9 @@ def in_words(region: dict[str, Any]) -> list[str]:
         doubt = "The finding depends on this region."
     return [
         f"With {_EDITS[region['edit']]}, the model {'no longer' if is_gone else 'still'} sees {finding}.",
-        f"Its probability goes from {percent['before']} to {percent['after']}, and the model reports a finding above "
-        f"{percent['threshold']}. With the same edit made elsewhere, as a control, it is {percent['control']}.",
-        f"Confidence: {region['confidence']}. {doubt}",
+        f"Its probability goes from {percent['before']} to {percent['after']}; it takes {percent['threshold']} to be "
+        f"reported. With the same edit made elsewhere, as a control, it is {percent['control']}.",
+        f"Confidence in the region: {region['confidence']}. {doubt}",
     ]
 
 

@@ -79,9 +79,9 @@ def explained(result: dict[str, Any]) -> list[str]:
             f"edit instead, it named such a lesion in {counted(plant, 'sham_rate')}."
         )
     if plant["held_out"]["n"]:
-        sentences.append(f"Of the kinds of drawing that cofe never trains on, it named {counted(plant['held_out'])}.")
+        sentences.append(f"Of the kinds of drawing that only this test makes, it named {counted(plant['held_out'])}.")
     if missed := [kind for kind, its in plant["by_kind"].items() if its["n"] and not its["rate"]] * plant["clear"]:
-        sentences.append(f"It never named these: {'; '.join(missed)}.")
+        sentences.append(f"It never named these drawings: {'; '.join(missed)}.")
     if plant["clear"] and sides["n"]:
         sentences.append(f"Where it named a lesion before and after a move, both sides were true in {counted(sides)}.")
     return sentences + [

@@ -20,9 +20,10 @@ def answer(metrics: dict[str, Any]) -> tuple[bool, list[str]]:
 
     scored = [metric for metric in _WORDING if metrics[metric] is not None]
     won = sum(map(wins, scored))
+    result = f"beats it on {won}" if won else "does not beat it on any"
     wording = (
-        f"On wording, it beats the best guess that never looks at the image in {won or 'none'} of the {len(scored)} "
-        "text scores. Those mostly reward stock phrases, whatever the image shows."
+        f"Wording is compared with the best guess that never looks at the image. The model {result} of the "
+        f"{len(scored)} text scores. Those mostly reward stock phrases, whatever the image shows."
     )
     if not metrics.get("per_finding"):
         return won == len(scored), [
@@ -34,10 +35,11 @@ def answer(metrics: dict[str, Any]) -> tuple[bool, list[str]]:
         return False, ["No true report states a finding, so this cannot show whether the model finds any.", wording]
     _, blind_stated, blind_found = _totals(metrics["baselines"]["shuffled_images"])
     is_better = wins("extended_findings_f1")
+    but = ", but most of those that it names are not in the true report" * (is_better and 2 * found < stated)
     sentences = [
-        f"The model names findings {'' if is_better else 'no '}better than a guess that never looks at the image.",
-        f"It found {found} of the {there} findings in the true reports, and invented {stated - found}. Dealt out to "
-        f"the wrong images, the same reports would find {blind_found} and invent {blind_stated - blind_found}.",
+        f"The model names findings {'' if is_better else 'no '}better than a guess that never looks at the image{but}.",
+        f"It found {found} of the {there} findings in the true reports, and invented {stated - found}. Shuffled among "
+        f"the images, the same reports would find {blind_found} and invent {blind_stated - blind_found}.",
     ]
     if sided := metrics["side_n"]:
         right = round(metrics["side_accuracy"] * sided)

@@ -89,7 +89,7 @@ def test_app_py_serves_a_private_model_from_the_wheel_alone(space, phantom_run, 
                     break
             assert f"http://127.0.0.1:{port}/" in log[-1], "".join(log)
             with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/config", timeout=60) as response:
-                assert "Chest X-ray reports by org/name" in response.read().decode()
+                assert "Chest X-ray reports by the model “org/name”" in response.read().decode()
             server.send_signal(signal.SIGTERM)
             output, _ = server.communicate(timeout=60)
         finally:
