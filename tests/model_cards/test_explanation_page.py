@@ -37,7 +37,7 @@ def test_the_page_explains_every_finding_on_a_dark_phone(phantom_run, tmp_path):
     with opened(file.as_uri(), viewport={"width": 390, "height": 800}, color_scheme="dark") as (page, elsewhere):
         text, first = page.inner_text("body"), page.locator(".answer").first.inner_text()
         assert image.name in page.inner_text("h1")
-        assert all(name in first for name in (*map(named, seen), f"The model {phantom_run.name} "))
+        assert all(name in first for name in (*map(named, seen), f"The model “{phantom_run.name}” "))
         assert not re.search("sham|donor|flip|counterfactual|patch", text, re.IGNORECASE)
         for region, part in zip(result["regions"], page.locator(".edits").all(), strict=True):
             assert all(sentence in text for sentence in in_words(region))

@@ -67,7 +67,7 @@ def test_an_audit_names_its_model_and_a_tap_gives_a_cells_counts(phone, phantom_
     (file := tmp_path / f"{'w' * 120}.csv").write_bytes((phantom_run / "predictions.csv").read_bytes())
     audit = cofe.audit(phantom_run / "data", predictions=file, out=tmp_path / "audit.html")
 
-    assert f"reports of {file.name} for" in show(phone, tmp_path / "audit.html")
+    assert f"reports of the model {file.name} for" in show(phone, tmp_path / "audit.html")
 
     (pair,) = (each for each in audit["comparison"] if (each["a"], each["b"]) == ("Cardiomegaly", "Lung Lesion"))
     cell = phone.locator("[data-measure=false_reports] [data-details^='Row Cardiomegaly, column Lung Lesion']")

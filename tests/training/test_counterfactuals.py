@@ -152,7 +152,7 @@ def test_each_twin_differs_from_its_study_as_its_row_says(mined, phantom_run, tm
     assert len(set().union(*seeds)) == sum(map(len, seeds))  # no lesion is drawn in two splits
     for row, preferred in zip(twins["test"], preference["test"], strict=True):
         before, after, sham = (np.asarray(row[name], int) for name in ("image", "twin_image", "sham_image"))
-        changed = np.argwhere(before != after)[:, ::-1] / 96
+        changed = (np.argwhere(before != after)[:, ::-1] + 0.5) / 96  # the pixels' centres
         said, column = read_findings([row["report"], row["twin_report"]], CHEXPERT), CLASSES.index(row["finding"])
         affirmed, sides = (said.statuses[:, column] == 1).tolist(), [SIDES[code] for code in said.sides[:, column]]
         assert affirmed == {"plant": [False, True], "move": [True, True], "remove": [True, False]}[row["kind"]]
