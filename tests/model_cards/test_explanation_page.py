@@ -96,7 +96,7 @@ def test_a_page_with_another_patients_image_says_so(phantom_run, tmp_path):
         ({"probability_after": 0.6, "confidence": "low"}, "still sees edema.*low.*does not confirm"),
         ({"probability_control": 0.2, "confidence": "low"}, "no longer.*low.*removes the finding too"),
         ({"stray_findings": ["Fracture"], "confidence": "medium"}, "also brings in a fracture"),
-        ({"probability_after": 0.497, "confidence": "medium"}, r"to 49\.7%.*above 50\.0%.*nearly the same"),
+        ({"probability_after": 0.497, "confidence": "medium"}, r"to 49\.7%.*takes 50\.0%.*nearly the same"),
     ],
 )
 def test_doubt_is_put_in_words(change, words):
