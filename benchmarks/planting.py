@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from cofe.processing.files.tables import read_table
 from cofe.processing.radiographs import Radiograph, find_radiographs, read_radiograph
 from cofe.processing.study import Study
-from cofe.processing.twins.lungs import SIDES, find_lungs, resized
+from cofe.processing.twins.lungs import LUNG_SIDES, find_lungs, resized
 from cofe.processing.twins.planting import PAINTERS
 from cofe.processing.twins.twin import Planter, Twin
 
@@ -46,7 +46,9 @@ def main() -> None:
     for row, finding in enumerate(PAINTERS):
         hosts, start = usable[row :: len(PAINTERS)], time.process_time()
         planters = (Planter(Study((Radiograph(pixels),))) for pixels in hosts)
-        drawn = (each.plant(finding, PAINTERS[finding], SIDES[at % 2], None, at) for at, each in enumerate(planters))
+        drawn = (
+            each.plant(finding, PAINTERS[finding], LUNG_SIDES[at % 2], None, at) for at, each in enumerate(planters)
+        )
         planted = list(filter(None, drawn))
         milliseconds = 1000 * (time.process_time() - start) / max(len(hosts), 1)
         print(f"{finding}: planted on {len(planted)} of {len(hosts)}, {milliseconds:.1f} ms of CPU each")

@@ -13,7 +13,7 @@ from cofe.processing.errors import InputError
 from cofe.processing.reports.vocabularies import load_vocabulary
 from cofe.processing.study import Study, studies_of
 from cofe.processing.twins import held_out
-from cofe.processing.twins.lungs import OTHER_SIDE, SIDES, outline
+from cofe.processing.twins.lungs import LUNG_SIDES, OTHER_SIDE, outline
 from cofe.processing.twins.planting import PAINTERS, Painter
 from cofe.processing.twins.twin import Corners, Planter, Twin, blanked, patched, showing, speckled, within
 
@@ -110,7 +110,7 @@ class Cases:
             return
         lesion, planter = LESIONS[name], Planter(study)
         has_side = lesion.finding in self.vocabulary.sided
-        side, seed = SIDES[rng.integers(2)] if has_side else "left", int(rng.integers(2**32))
+        side, seed = LUNG_SIDES[rng.integers(2)] if has_side else "left", int(rng.integers(2**32))
         wanted = {role: (side, size, seed) for role, size in SIZES.items()}
         if has_side:
             wanted |= {"moved": (OTHER_SIDE[side], SIZES["large"], seed), "redrawn": (side, SIZES["large"], seed + 1)}

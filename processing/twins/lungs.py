@@ -5,8 +5,8 @@ from PIL import Image
 from scipy import ndimage
 
 GRID = 96  # the search runs on a square of this size, whatever the image's
-SIDES = ("right", "left")  # the patient's, in their order across the image
-OTHER_SIDE = dict(zip(SIDES, SIDES[::-1], strict=True))
+LUNG_SIDES = ("right", "left")  # the patient's, in their order across the image
+OTHER_SIDE = dict(zip(LUNG_SIDES, LUNG_SIDES[::-1], strict=True))
 
 
 def find_lungs(pixels: np.ndarray) -> dict[str, np.ndarray] | None:
@@ -26,7 +26,7 @@ def find_lungs(pixels: np.ndarray) -> dict[str, np.ndarray] | None:
     above = max(right_rows[0] - 2, left_rows[0] - 2, 0)
     right[:above] = left[:above] = left[right_rows[-1] + 6 :] = 0
     smooth = [resized(ndimage.gaussian_filter(field, 1.2), pixels.shape) for field in (right, left)]
-    return {side: field > 0.5 for side, field in zip(SIDES, smooth, strict=True)}
+    return {side: field > 0.5 for side, field in zip(LUNG_SIDES, smooth, strict=True)}
 
 
 def resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from cofe.inference.processes import read_ahead
 from cofe.patches import sum_by_patch
-from cofe.processing.twins.lungs import OTHER_SIDE, SIDES
+from cofe.processing.twins.lungs import LUNG_SIDES, OTHER_SIDE
 from cofe.processing.twins.planting import PAINTERS
 from cofe.processing.twins.twin import Planter
 from cofe.processing.twins.wording import gaining
@@ -47,7 +47,7 @@ def plant_split(
         finding = next((name for name in in_turn if name not in has and gaining(study.report, name, None, None)), None)
         if finding is None:
             return []
-        planter, side, lesion_seed = Planter(study), SIDES[rng.integers(2)], int(rng.integers(2**31))
+        planter, side, lesion_seed = Planter(study), LUNG_SIDES[rng.integers(2)], int(rng.integers(2**31))
         found: list[Lesion] = []
         # A worker process does not see the moves so far, and draws some that are then left over.
         is_moved = number < _TRIES_A_LESION * moved and len(moves) < moved

@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from cofe.inference.processes import in_batches
-from cofe.processing.twins.lungs import SIDES
+from cofe.processing.twins.lungs import LUNG_SIDES
 from cofe.processing.twins.planting import PAINTERS
 from cofe.training.counterfactuals.twins import KINDS, REMOVE, TwinMaker, TwinRow
 from cofe.training.data.images import png_cell
@@ -59,7 +59,7 @@ def read_twins(folder: Path, manifest: Mapping[str, Mapping[str, int]]) -> dict[
 def _can_be_made(row: TwinRow) -> bool:
     if row.kind == REMOVE:
         return bool(row.donor_id and row.sham_id and row.patches)
-    return row.kind in KINDS and row.finding in PAINTERS and row.side in SIDES and row.seed is not None
+    return row.kind in KINDS and row.finding in PAINTERS and row.side in LUNG_SIDES and row.seed is not None
 
 
 def _file(configuration: str, split: str) -> str:

@@ -7,7 +7,7 @@ from scipy import ndimage
 from cofe.processing.corpora.phantom_images import Anatomy
 from cofe.processing.radiographs import read_radiograph
 from cofe.processing.twins.canvas import Canvas
-from cofe.processing.twins.lungs import SIDES, find_lungs, resized
+from cofe.processing.twins.lungs import LUNG_SIDES, find_lungs, resized
 from cofe.processing.twins.planting import PAINTERS, paint
 
 PLANTABLE = tuple(PAINTERS)
@@ -17,7 +17,7 @@ IN_THE_LUNG = [finding for finding in PLANTABLE if finding != "Support Devices"]
 def plant(pixels, finding, rng, side=None):
     if (lungs := find_lungs(pixels)) is None:
         return None
-    canvas = Canvas(pixels.astype(np.float32), lungs, side or SIDES[rng.integers(2)], rng)
+    canvas = Canvas(pixels.astype(np.float32), lungs, side or LUNG_SIDES[rng.integers(2)], rng)
     return paint(pixels, canvas, finding, PAINTERS[finding])
 
 
