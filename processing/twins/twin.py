@@ -65,7 +65,7 @@ class Planter:
         area = resized(ndimage.gaussian_filter((planted.change != 0).astype(np.float32), 3), self.pixels.shape)
         angle = np.random.default_rng(seed).uniform(0, 2 * np.pi)
         rows, columns = np.nonzero(area)
-        shift = _SHAM_SHIFT * len(area) * area[rows, columns]
+        shift = _SHAM_SHIFT * len(area) * area[rows, columns] / area.max()  # blurring flattens a small lesion's area
         pixels = self.pixels.copy()
         sources = [rows + shift * np.sin(angle), columns + shift * np.cos(angle)]
         pixels[rows, columns] = ndimage.map_coordinates(self.pixels, sources, order=1, mode="nearest")

@@ -5,10 +5,12 @@ import pytest
 from scipy import ndimage
 
 from cofe.processing.corpora.phantom_images import Anatomy
-from cofe.processing.radiographs import read_radiograph
+from cofe.processing.radiographs import Radiograph, read_radiograph
+from cofe.processing.study import Study
 from cofe.processing.twins.canvas import Canvas
 from cofe.processing.twins.lungs import LUNG_SIDES, find_lungs, resized
 from cofe.processing.twins.planting import PAINTERS, paint
+from cofe.processing.twins.twin import Planter, Twin
 
 PLANTABLE = tuple(PAINTERS)
 IN_THE_LUNG = [finding for finding in PLANTABLE if finding != "Support Devices"]
@@ -133,3 +135,14 @@ def test_the_nodules_that_a_radiologist_marked_lie_in_the_lungs_found(real_data)
             x, y = ((float(box[f"{axis}0"]) + float(box[f"{axis}1"])) / 2 for axis in "xy")
             inside.append(lungs["left" if x > 0.5 else "right"][int(y * pixels.shape[0]), int(x * pixels.shape[1])])
     assert len(inside) >= 18 and np.mean(inside) >= 0.7
+
+
+@pytest.mark.parametrize("width", [2, 40])
+def test_a_sham_shifts_the_tissue_as_far_for_a_small_lesion_as_for_a_large_one(width):
+    change, moved = np.zeros((100, 100), np.float32), []
+    change[30 : 30 + width, 30 : 30 + width] = 1e-6
+    for ramp in np.indices((100, 100), np.float32) / 100:  # each pixel's grey says where it came from
+        study = Study((Radiograph(ramp),))
+        sham = Planter(study).sham(Twin(study, change=change), seed=0)
+        moved.append(100 * (sham.study.frontal().pixels - ramp))
+    assert np.hypot(*moved).max() == pytest.approx(0.8, abs=0.3)  # pixels; a grey level is 0.4 of one
